@@ -1,0 +1,129 @@
+"""What a graph must pass before it is written. Each check returns what it measured, or raises."""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+from onnx import numpy_helper
+from torch import nn
+
+from skydew.bundle import Latency
+from skydew.errors import SkydewError
+from skydew.machine import describe_machine
+from skydew.runtime import session_options
+
+Array = NDArray[Any]
+
+MAX_INT8_LOSS = 0.01
+_TOLERANCE = 1e-3
+_TIMED_REQUESTS, _TIMED_ROUNDS, _ROUND_SECONDS = 200, 3, 10
+
+
+class ExportError(SkydewError):
+    """A check failed."""
+
+    code = "export_failed"
+
+
+def _constants(graph: onnx.GraphProto) -> Iterator[tuple[str, Array]]:
+    for tensor in graph.initializer:
+        yield tensor.name, numpy_helper.to_array(tensor)
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("t"):
+                yield node.output[0], numpy_helper.to_array(attribute.t)
+            if attribute.HasField("g"):
+                yield from _constants(attribute.g)
+
+
+def _weights(graph: onnx.GraphProto) -> Iterator[tuple[str, Array, Array]]:
+    """Each stored tensor's name, real values and rounding step, without scalars and shapes."""
+    constants = dict(_constants(graph))
+    coding = {name for n in graph.node if n.op_type.endswith("uantizeLinear") for name in n.input[1:]}
+    steps = {n.input[0]: constants[n.input[1]] for n in graph.node if n.op_type == "DequantizeLinear"}
+    for name, values in constants.items():
+        if name in steps:
+            step = steps[name].reshape(-1, *[1] * (values.ndim - 1))
+            yield name, values * step, step
+        elif values.size > 1 and name not in coding and not (values.dtype == np.int64 and values.size <= 8):
+            yield name, values, np.zeros(())
+
+
+def check_provenance(graph: bytes, student: nn.Module) -> int:
+    """Every weight in the graph equals one of the student's, up to rounding. Returns their number."""
+    own = [tensor.detach().numpy() for tensor in student.state_dict().values()]
+    own += [weight.T for weight in own if weight.ndim == 2]
+    count = 0
+    for name, values, step in _weights(onnx.load_from_string(graph).graph):
+        alike = (weight.reshape(values.shape) for weight in own if weight.size == values.size)
+        if not any((np.abs(values - weight) <= step + 1e-5 * np.abs(weight)).all() for weight in alike):
+            raise ExportError(f"the graph's tensor {name} {values.shape} is not one of the student's weights")
+        count += values.size
+    return count
+
+
+def check_agreement(pairs: Iterable[tuple[Array, Array]]) -> float:
+    """ONNX Runtime's outputs, each paired with torch's. Returns the largest relative difference."""
+    worst = 0.0
+    for got, wanted in pairs:
+        if got.shape != wanted.shape:
+            raise ExportError(f"ONNX Runtime gives the shape {got.shape} where torch gives {wanted.shape}")
+        error = float((np.abs(got - wanted) / (1 + np.abs(wanted))).max())
+        if not error <= _TOLERANCE:
+            raise ExportError(f"ONNX Runtime and torch differ by {error:.2g} on an output of shape {got.shape}")
+        worst = max(worst, error)
+    return worst
+
+
+def check_fusion(graph: bytes) -> int:
+    """Every convolution runs as an int8 kernel. Returns their number."""
+    options = session_options()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    with tempfile.TemporaryDirectory() as scratch:
+        options.optimized_model_filepath = str(Path(scratch, "optimised.onnx"))
+        onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        kinds = Counter(node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node)
+    if in_float := kinds["Conv"] + kinds["FusedConv"]:
+        raise ExportError(f"{in_float} convolutions did not fuse into int8 kernels, and would run slowly")
+    return kinds["QLinearConv"]
+
+
+def check_int8_loss(float_ap: float, int8_ap: float) -> float:
+    if not float_ap - int8_ap <= MAX_INT8_LOSS:
+        raise ExportError(
+            f"int8 lowers AP from {float_ap:.3f} to {int8_ap:.3f}, by more than {MAX_INT8_LOSS}; "
+            "train longer, validate on more images, or export with --no-int8"
+        )
+    return float_ap - int8_ap
+
+
+def _time(request: Callable[[], object]) -> tuple[float, float]:
+    request()
+    times: list[float] = []
+    while len(times) < _TIMED_REQUESTS and sum(times) < _ROUND_SECONDS:
+        start = time.perf_counter()
+        request()
+        times.append(time.perf_counter() - start)
+    p50, p99 = np.percentile(times, [50, 99]) * 1000
+    return float(p50), float(p99)
+
+
+def check_latency(request: Callable[[], object], budget_ms: float) -> Latency:
+    """A miss is timed again, since another process may have caused it. A budget of 0 only measures."""
+    for _ in range(_TIMED_ROUNDS):
+        p50, p99 = _time(request)
+        if not budget_ms or p99 <= budget_ms:
+            return Latency(p50_ms=round(p50, 2), p99_ms=round(p99, 2), machine=describe_machine())
+        if p50 > 2 * budget_ms:
+            break
+    raise ExportError(
+        f"the reference request takes {p99:.1f} ms at p99 ({p50:.1f} ms at p50), over the budget of "
+        f"{budget_ms:g} ms; use a smaller student, or raise --budget-ms"
+    )

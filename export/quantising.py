@@ -1,0 +1,76 @@
+"""Static int8 quantisation of a detector's graph."""
+
+import logging
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnxruntime import quantization
+
+from skydew.detection.pixels import PIXEL_MEAN, PIXEL_SPREAD, Pixels
+
+
+class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, crops: Iterable[Pixels]) -> None:
+        self._crops = iter(crops)
+
+    def get_next(self) -> dict[str, Pixels] | None:
+        crop = next(self._crops, None)
+        return None if crop is None else {"pixels": crop[None]}
+
+
+def _trunk(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """The convolutions and what lies between them. Boxes and scores stay in float."""
+    needed: set[str] = set()
+    trunk = []
+    for node in reversed(graph.node):
+        if node.op_type == "Conv" or needed.intersection(node.output):
+            needed.update(node.input)
+            trunk.append(node)
+    convolved = {node.output[0] for node in trunk if node.op_type == "Conv"}
+    return trunk[::-1] + [node for node in graph.node if node.op_type == "Relu" and node.input[0] in convolved]
+
+
+def _feed_bytes_directly(graph: onnx.GraphProto, normalised: str) -> None:
+    """Normalising a byte and quantising it again gives the same byte, so do neither."""
+    producers = {output: node for node in graph.node for output in node.output}
+    quantise = next(n for n in graph.node if n.op_type == "QuantizeLinear" and n.input[0] == normalised)
+    chain = [quantise]
+    while chain[-1].op_type != "Cast":
+        chain.append(producers[chain[-1].input[0]])
+    for node in graph.node:
+        if node.input and node.input[0] == quantise.output[0]:
+            node.input[0] = chain[-1].input[0]
+    for node in chain:
+        graph.node.remove(node)
+
+
+def quantise(float_graph: bytes, crops: Iterable[Pixels]) -> bytes:
+    """`crops` set the activations' ranges, so they must come from the training images."""
+    model = onnx.load_from_string(float_graph)
+    normalised = next(node.input[0] for node in model.graph.node if node.op_type == "Conv")
+    exact = {"scale": np.array(1 / PIXEL_SPREAD, np.float32), "zero_point": np.array(PIXEL_MEAN, np.uint8)}
+    logging.disable(logging.WARNING)  # It advises pre-processing, which the exporter has done.
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch, "int8.onnx")
+            quantization.quantize_static(
+                model,
+                path,
+                _Calibration(crops),
+                op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool", "Resize"],
+                nodes_to_quantize=[node.name for node in _trunk(model.graph)],
+                activation_type=quantization.QuantType.QUInt8,
+                weight_type=quantization.QuantType.QInt8,
+                per_channel=True,
+                # Processors without VNNI add products in 16 bits, which 8-bit weights overflow.
+                reduce_range=True,
+                extra_options={"TensorQuantOverrides": {normalised: [exact]}},
+            )
+            quantised = onnx.load(path)
+    finally:
+        logging.disable(logging.NOTSET)
+    _feed_bytes_directly(quantised.graph, normalised)
+    return bytes(quantised.SerializeToString())

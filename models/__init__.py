@@ -1,0 +1,1 @@
+"""Networks, losses, data readers, training and evaluation."""

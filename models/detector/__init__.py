@@ -1,0 +1,1 @@
+"""The detector: networks, ARSD, labels, training and evaluation."""

@@ -1,0 +1,87 @@
+"""The student with all that only training needs: its teacher, its adapters and the loss terms."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from skydew.errors import InvalidValueError
+from skydew.models.detector.assignment import Truth, anchor_boxes, assign
+from skydew.models.detector.head import cells
+from skydew.models.detector.losses import detection_loss, quality_focal_loss
+from skydew.models.detector.mcfi import core_mask, imitation_loss
+from skydew.models.detector.network import DetectorNetwork, Prediction
+from skydew.models.detector.recipe import Distillation
+from skydew.models.detector.ssrd import regression_loss
+
+
+class Batch(NamedTuple):
+    pixels: Tensor
+    truths: list[Truth]
+
+
+class DetectorTraining(nn.Module):
+    """Maps a batch to weighted loss terms: detection alone, or with ARSD."""
+
+    def __init__(
+        self,
+        student: DetectorNetwork,
+        teacher: DetectorNetwork | None = None,
+        settings: Distillation | None = None,
+    ) -> None:
+        super().__init__()
+        self.student, self.teacher, self._settings = student, teacher, settings
+        if teacher is None:
+            return
+        own, other = student.architecture, teacher.architecture
+        for shared in ("levels", "anchor_scale", "input_scale"):
+            if getattr(own, shared) != getattr(other, shared):
+                raise InvalidValueError(f"network.{shared} must be the teacher's, {getattr(other, shared)}")
+        teacher.requires_grad_(False)
+        self.adapters = nn.ModuleList(
+            nn.Conv2d(own.pyramid_channels, other.pyramid_channels, 1) for _ in range(own.levels)
+        )
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.teacher:
+            self.teacher.eval()
+        if not self.student.backbone.conv1.weight.requires_grad:
+            self.student.backbone.bn1.eval()
+        return self
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        student: Prediction = self.student(batch.pixels)
+        anchors = anchor_boxes(student.centres, student.strides, self.student.architecture.anchor_scale)
+        positives = assign(anchors, [level[0, 0].numel() for level in student.maps], batch.truths)
+        terms = detection_loss(student, positives)
+        settings = self._settings
+        if self.teacher is None or settings is None:
+            return terms
+
+        teacher: Prediction = self.teacher(batch.pixels)
+        mask = self._imitation_mask(batch, student, settings)
+        if settings.feature_weight:
+            pairs = zip(self.adapters, student.maps, strict=True)
+            adapted = torch.cat([cells(adapter(level)) for adapter, level in pairs], dim=1)
+            wanted = torch.cat([cells(level) for level in teacher.maps], dim=1)
+            terms["feature imitation"] = settings.feature_weight * imitation_loss(adapted, wanted, mask)
+        if settings.class_weight:
+            terms["class imitation"] = settings.class_weight * imitation_loss(student.logits, teacher.logits, mask)
+        if settings.box_weight:
+            terms["box distillation"] = settings.box_weight * regression_loss(
+                student.boxes, teacher.boxes, anchors, positives, batch.truths,
+                settings.selection, settings.position_weights,
+            )
+        if settings.soft_label_weight:
+            soft = quality_focal_loss(student.logits, teacher.logits.sigmoid()).sum()
+            terms["soft label"] = settings.soft_label_weight * soft / max(1, len(positives.cell))
+        return terms
+
+    def _imitation_mask(self, batch: Batch, student: Prediction, settings: Distillation) -> Tensor:
+        if settings.imitate == "whole":
+            return torch.ones_like(student.logits[..., 0])
+        shapes = [(level.shape[2], level.shape[3]) for level in student.maps]
+        size = settings.reference_size or batch.pixels.shape[1]
+        strides = self.student.architecture.strides
+        return torch.stack([core_mask(truth.boxes, shapes, strides, size, settings) for truth in batch.truths])

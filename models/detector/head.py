@@ -1,0 +1,55 @@
+"""The head: class, box and centerness branches over every level."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from skydew.models.detector.recipe import Architecture
+
+_PRIOR_SCORE = 0.01
+
+
+def cells(level: Tensor) -> Tensor:
+    """[B, C, H, W] as [B, H·W, C]."""
+    return level.permute(0, 2, 3, 1).flatten(1, 2)
+
+
+class Tower(nn.Module):
+    """Levels share the convolutions, but not their statistics."""
+
+    def __init__(self, channels: int, depth: int, levels: int) -> None:
+        super().__init__()
+        self.convs = nn.ModuleList(
+            nn.Conv2d(channels, channels, 3, padding=1, bias=False) for _ in range(depth)
+        )
+        self.norms = nn.ModuleList(nn.BatchNorm2d(channels) for _ in range(depth * levels))
+
+    def forward(self, maps: list[Tensor]) -> list[Tensor]:
+        norms = iter(self.norms)
+        for conv in self.convs:
+            maps = [next(norms)(conv(level)).relu() for level in maps]
+        return maps
+
+
+class Head(nn.Module):
+    """Gives class logits [B, A, classes], log distances [B, A, 4] and centerness logits [B, A, 1]."""
+
+    def __init__(self, architecture: Architecture, classes: int) -> None:
+        super().__init__()
+        channels = architecture.pyramid_channels
+        self.tower = Tower(channels, architecture.head_convs, architecture.levels)
+        self.classes = nn.Linear(channels, classes)
+        self.distances = nn.Linear(channels, 4)
+        self.centerness = nn.Linear(channels, 1) if architecture.centerness else None
+        for branch in (self.classes, self.distances):
+            nn.init.normal_(branch.weight, std=0.01)
+        nn.init.constant_(self.classes.bias, math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE)))
+        nn.init.constant_(self.distances.bias, math.log(architecture.anchor_scale / 2))
+
+    def forward(self, maps: list[Tensor]) -> tuple[Tensor, Tensor, Tensor | None]:
+        hidden = torch.cat([cells(level) for level in self.tower(maps)], dim=1).float()
+        # bf16 is too coarse for box edges.
+        with torch.autocast(hidden.device.type, enabled=False):
+            centerness = self.centerness(hidden) if self.centerness else None
+            return self.classes(hidden), self.distances(hidden), centerness

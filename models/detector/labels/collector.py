@@ -1,0 +1,171 @@
+"""Checks and gathers what each format's reader finds."""
+
+import logging
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from skydew.detection.reading import SUFFIXES, find_images, open_image
+from skydew.errors import naming
+from skydew.errors import InvalidValueError
+from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
+
+_log = logging.getLogger(__name__)
+_MAX_WARNINGS = 10
+
+
+class Label(NamedTuple):
+    where: object
+    """Prints as its file and line."""
+    name: str
+    box: Sequence[float]
+    outline: Sequence[float] | None = None
+    difficult: bool = False
+    crowd: bool = False
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError as error:
+        raise InvalidValueError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    except OSError as error:
+        raise InvalidValueError(f"{path} cannot be read: {error.strerror}") from error
+
+
+def rows(path: Path) -> Iterator[tuple[str, list[str]]]:
+    """The place and fields of each line that is not empty or a comment."""
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        fields = line.replace(";", " ").split()
+        if len(fields) == 1 or all(field.endswith(",") for field in fields[:-1]):
+            fields = line.replace(",", " ").replace(";", " ").split()
+        if fields and not fields[0].startswith("#"):
+            yield f"{path}:{number}", fields
+
+
+def numbers(values: Iterable[Any], where: object) -> list[float]:
+    parsed = []
+    for value in values:
+        try:
+            parsed.append(float(value))
+        except (TypeError, ValueError):
+            parsed.append(math.nan)
+        if not math.isfinite(parsed[-1]):
+            raise InvalidValueError(f"{where}: {value!r:.40} is not a number such as 12.5")
+    return parsed
+
+
+def enclosing(points: Sequence[float]) -> list[float]:
+    """The box around x, y, x, y, ..."""
+    return [min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])]
+
+
+def _stem(name: str) -> str:
+    path = Path(name.replace("\\", "/"))
+    return (path.stem if path.suffix.lower() in SUFFIXES else path.name).casefold()
+
+
+def _fitted(outline: Sequence[float], box: Sequence[float]) -> NDArray[np.float32]:
+    """The outline's hull, stretched to the box, from which it often differs by a pixel."""
+    hull = cv2.convexHull(np.array(outline, np.float32).reshape(-1, 2)).reshape(-1, 2)
+    unit = (hull - hull.min(axis=0)) / np.ptp(hull, axis=0).clip(1e-6)
+    return np.asarray(unit * np.subtract(box[2:], box[:2]) + box[:2], np.float32)
+
+
+class Collector:
+    """Builds a set from the images in `folder`, or those of them that `split` lists."""
+
+    def __init__(self, folder: Path, split: Path | None = None) -> None:
+        self.folder, self.paths = folder, find_images(folder)
+        if not self.paths:
+            raise InvalidValueError(f"{folder} holds no images; name their folder with `images`")
+        self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        for path in self.paths:
+            self._by_stem[path.stem.casefold()].append(path)
+        listed = read_text(split).splitlines() if split else []
+        self._split = {_stem(line.strip()) for line in listed if line.strip()} if split else None
+        if missing := sorted((self._split or set()) - self._by_stem.keys()):
+            raise InvalidValueError(f"{split} lists {missing[0]}, which is not in {folder}")
+        self._images: dict[Path, LabelledImage] = {}
+        self._indices: dict[str, int] = {}
+        self._spellings: Counter[str] = Counter()
+        self._skipped = 0
+
+    def wants(self, name: str) -> bool:
+        return self._split is None or _stem(name) in self._split
+
+    def locate(self, names: list[str], where: object) -> Path:
+        """The image that the first matching name means, whatever its suffix or letter case."""
+        for name in names:
+            exact = self.folder / name.replace("\\", "/")
+            if exact.suffix.lower() in SUFFIXES and exact.is_file():
+                return exact
+            found = self._by_stem.get(_stem(name), [])
+            if len(found) > 1:
+                found = [path for path in found if path.with_suffix("") == exact] or found
+            if len(found) > 1:
+                raise InvalidValueError(f"{where}: both {found[0]} and {found[1]} could be its image")
+            if found:
+                return found[0]
+        raise InvalidValueError(f"{where}: its image, {names[0]}, is not in {self.folder}")
+
+    def size(self, path: Path, stated: Sequence[float] = (), where: object = None) -> tuple[int, int]:
+        with naming(str(path)), open_image(path) as image:
+            size = image.width, image.height
+        if stated and all(stated) and tuple(stated) != size:
+            raise InvalidValueError(
+                f"{where}: the labels are for an image of {stated[0]:g}×{stated[1]:g}, but {path} is {size[0]}×{size[1]}"
+            )
+        return size
+
+    def declare(self, name: str) -> int:
+        """Count a class. Spellings that differ only in letter case are one class."""
+        self._spellings[name] += 1
+        return self._indices.setdefault(name.casefold(), len(self._indices))
+
+    def add(self, path: Path, size: tuple[int, int], labels: Iterable[Label]) -> None:
+        if path in self._images:
+            raise InvalidValueError(f"{path} is labelled twice; keep one of its label files or entries")
+        kept = [label for label in labels if self._shows(label, size)]
+        # A hundredth of a pixel is finer than any label, and hides the rounding of YOLO's fractions.
+        boxes = np.array([label.box for label in kept]).reshape(-1, 4).clip(0, size * 2).round(2)
+        outlines = [_fitted(label.outline, label.box) for label in kept if label.outline]
+        self._images[path] = LabelledImage(
+            path,
+            *size,
+            boxes.astype(np.float32),
+            np.array([self.declare(label.name) for label in kept], np.int64),
+            np.array([label.difficult or label.crowd for label in kept], np.bool_),
+            np.array([label.crowd for label in kept], np.bool_),
+            outlines if len(outlines) == len(kept) else None,
+        )
+
+    def _shows(self, label: Label, size: tuple[int, int]) -> bool:
+        x0, y0, x1, y1 = label.box
+        if not label.name:
+            raise InvalidValueError(f"{label.where}: the object has no class name")
+        if x1 < x0 or y1 < y0:
+            raise InvalidValueError(f"{label.where}: the box has a negative width or height")
+        if min(min(x1, size[0]) - max(x0, 0), min(y1, size[1]) - max(y0, 0)) > 0.01:
+            return True
+        self._skipped += 1
+        if self._skipped <= _MAX_WARNINGS:
+            _log.warning("%s: skipped a box with no area inside its image", label.where)
+        return False
+
+    def finish(self) -> LabelledSet:
+        if self._skipped > _MAX_WARNINGS:
+            _log.warning("skipped %d boxes with no area in all", self._skipped)
+        commonest = {name.casefold(): name for name, _ in reversed(self._spellings.most_common())}
+        found = LabelledSet(
+            [commonest[key] for key in self._indices], [self._images[path] for path in sorted(self._images)]
+        )
+        classes = sorted(found.classes, key=str.casefold)
+        return replace(found, classes=classes, images=found.in_terms_of(classes))

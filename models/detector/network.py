@@ -1,0 +1,74 @@
+"""The one-stage detector. Boxes are [x0, y0, x1, y1] in input pixels; A counts cells of all levels."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from skydew.detection.pixels import PIXEL_MEAN, PIXEL_SPREAD
+from skydew.models.checkpoint import Checkpoint
+from skydew.models.detector.backbone import Backbone
+from skydew.models.detector.head import Head
+from skydew.models.detector.pyramid import Pyramid
+from skydew.models.detector.recipe import Architecture
+
+_MAX_LOG_DISTANCE = 6.0
+
+
+class Prediction(NamedTuple):
+    maps: list[Tensor]
+    """The pyramid: [B, channels, H / stride, W / stride] for each level."""
+    logits: Tensor
+    """[B, A, classes]"""
+    boxes: Tensor
+    """[B, A, 4]"""
+    centerness: Tensor | None
+    """[B, A, 1] logits"""
+    centres: Tensor
+    """[A, 2]"""
+    strides: Tensor
+    """[A, 1]"""
+
+    def scores(self) -> Tensor:
+        if self.centerness is None:
+            return self.logits.sigmoid()
+        return (self.logits.sigmoid() * self.centerness.sigmoid()).sqrt()
+
+
+def _grid(level: Tensor, stride: int) -> Tensor:
+    """[H·W, 3]: each cell's centre and stride."""
+    ys, xs = ((torch.arange(n, device=level.device) + 0.5) * stride for n in level.shape[2:])
+    y, x = torch.meshgrid(ys, xs, indexing="ij")
+    return torch.stack([x, y, torch.full_like(x, stride)], dim=-1).flatten(0, 1)
+
+
+class DetectorNetwork(nn.Module):
+    """Takes RGB bytes [B, H, W, 3], with sides that are multiples of 32."""
+
+    def __init__(self, architecture: Architecture, classes: int) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.backbone = Backbone(architecture)
+        self.pyramid = Pyramid(self.backbone.channels, architecture.pyramid_channels, architecture.levels)
+        self.head = Head(architecture, classes)
+
+    @classmethod
+    def from_checkpoint(cls, checkpoint: Checkpoint) -> Self:
+        architecture = Architecture.model_validate(checkpoint.recipe["network"])
+        network = cls(architecture, len(checkpoint.learned["classes"]))
+        network.load_state_dict(checkpoint.part("student"))
+        return network.eval()
+
+    def forward(self, pixels: Tensor) -> Prediction:
+        images = (pixels.float() - PIXEL_MEAN) / PIXEL_SPREAD
+        return self.predict(images.permute(0, 3, 1, 2))
+
+    def predict(self, images: Tensor) -> Prediction:
+        """From normalised images, laid out as the first convolution takes them."""
+        maps = self.pyramid(self.backbone(images))
+        logits, log_distances, centerness = self.head(maps)
+        grid = torch.cat([_grid(*level) for level in zip(maps, self.architecture.strides, strict=True)])
+        centres, strides = grid[:, :2], grid[:, 2:]
+        distances = log_distances.clamp(max=_MAX_LOG_DISTANCE).exp() * strides
+        boxes = torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=-1)
+        return Prediction(maps, logits, boxes, centerness, centres, strides)

@@ -1,0 +1,125 @@
+"""A detector's recipe."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from skydew.models.recipe import BaseRecipe, Provenance
+from skydew.validation import StrictModel
+
+Share = Annotated[float, Field(ge=0, le=1)]
+PerStage = tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
+LabelFormat = Literal["coco", "voc", "dota", "yolo"]
+Selection = Literal["weak", "medium", "strict"]
+
+
+class LabelSource(StrictModel):
+    """One labelled set of images."""
+
+    labels: Path
+    """A COCO file, or a folder of VOC, DOTA or YOLO files."""
+    images: Path | None = None
+    """By default `images` or `JPEGImages` beside the labels, else the labels' own folder."""
+    format: LabelFormat | None = None
+    """By default, told from the files."""
+    split: Path | None = None
+    """A list of the images to use, one a line, as in VOC's `ImageSets`."""
+    names: Path | None = None
+    """YOLO's class names: `classes.txt` or `data.yaml`. By default, looked for near the labels."""
+
+
+class Data(Provenance):
+    """Where the images are."""
+
+    train: LabelSource
+    validation: LabelSource
+    backgrounds: Path | None = None
+    """A folder of images that hold none of the classes."""
+    ground_resolution: PositiveFloat | None = None
+    """Metres per pixel, if the images share one. Serving then warns of images far from it."""
+    cache_mb: NonNegativeInt = 256
+    """Decoded images kept in memory."""
+
+
+class Architecture(StrictModel):
+    """Teacher and student differ only in this."""
+
+    backbone: Literal["resnet18", "resnet50", "resnet101"] = "resnet18"
+    pretrained: bool = True
+    """Start from timm's ImageNet weights, cut to `widths` and `blocks`."""
+    widths: PerStage = (64, 128, 256, 512)
+    blocks: PerStage | None = None
+    """By default, the backbone's own."""
+    freeze_stem: bool = True
+    """Keep a first convolution that starts from trained weights as it is."""
+    pyramid_channels: PositiveInt = 96
+    levels: int = Field(3, ge=3, le=5)
+    """Strides 8, 16, 32 and so on."""
+    head_convs: PositiveInt = 2
+    centerness: bool = False
+    """ATSS's own centerness branch and focal loss, in place of IoU-aware class scores."""
+    anchor_scale: PositiveFloat = 5.0
+    """An anchor's side, in strides."""
+    input_scale: float = Field(1.0, ge=0.125, le=4)
+    """Images are resampled by this before the network sees them."""
+
+    @property
+    def strides(self) -> list[int]:
+        return [8 << level for level in range(self.levels)]
+
+
+class Augmentation(StrictModel):
+    """How training crops are made."""
+
+    crop: int = Field(256, ge=64, multiple_of=32)
+    """The side of a crop, after `input_scale`."""
+    zoom: float = Field(1.3, ge=1, le=2)
+    """Sizes vary by up to this factor, both ways."""
+    mosaic: Share = 0.6
+    """Crops made of four images."""
+    rotation: Share = 0.5
+    """Images turned by any angle, where labels have outlines. The rest turn by right angles."""
+    colour: Share = 0.25
+    background: Share = 0.2
+    """Pieces taken anywhere, rather than around an object."""
+    balance: Share = 0.6
+    """0 draws every object equally often, 1 every class."""
+
+
+class Distillation(StrictModel):
+    """ARSD. A weight of 0 switches its term off."""
+
+    teacher: Path
+    inherit: bool = False
+    """Start from the teacher's most used channels."""
+    feature_weight: NonNegativeFloat = 0.01
+    class_weight: NonNegativeFloat = 0.01
+    box_weight: NonNegativeFloat = 0.1
+    soft_label_weight: NonNegativeFloat = 0.0
+    """Not in ARSD: the teacher's scores as labels for every cell, background included."""
+    imitate: Literal["objects", "whole"] = "objects"
+    level_selection: bool = True
+    base_level: float = 3.0
+    """k0: the level of an object as large as `reference_size`."""
+    reference_size: PositiveFloat | None = None
+    """S; by default, the crop's side."""
+    area_weights: bool = True
+    selection: Selection = "strict"
+    position_weights: bool = True
+
+
+class DetectorRecipe(BaseRecipe):
+    """Without `distillation` it trains a teacher, or a student alone."""
+
+    task: Literal["detector"]
+    data: Data
+    network: Architecture = Architecture()
+    augmentation: Augmentation = Augmentation()
+    distillation: Distillation | None = None
+
+    @model_validator(mode="after")
+    def _has_one_start(self) -> Self:
+        if self.start_from and self.distillation and self.distillation.inherit:
+            raise ValueError("start_from and distillation.inherit both set the first weights; keep one")
+        return self

@@ -1,0 +1,72 @@
+"""What `skydew evaluate` shows of a detector: a table, curves and the worst mistakes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from skydew.detection.reading import open_image
+from skydew.detection.window import Window
+from skydew.files import replacing
+from skydew.models.detector.labels.dataset import LabelledImage
+from skydew.models.detector.scoring import Outcome, Scores
+
+_SHEET_COLUMNS, _SHOWN = 6, 12
+_THUMBNAIL = 256
+
+
+def summarise(scores: Scores, classes: list[str], threshold: float) -> dict[str, Any]:
+    best = scores.best_threshold()
+    return {
+        "all": scores.summary(),
+        "classes": {name: scores.summary(label) for label, name in enumerate(classes)},
+        "default_threshold": {"score_threshold": threshold} | scores.at(threshold),
+        "best_threshold": {"score_threshold": best} | scores.at(best),
+    }
+
+
+def _save(figure: Figure, path: Path) -> None:
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format="png", dpi=110)
+
+
+def plot_curves(scores: Scores, classes: list[str], path: Path) -> None:
+    figure = Figure(figsize=(12, 5), layout="constrained")
+    for axes, (row, iou) in zip(figure.subplots(1, 2), ((0, 0.5), (5, 0.75)), strict=True):
+        for label, name in enumerate(classes):
+            precision = scores.precision[row, :, label, 0]
+            if precision[0] >= 0:
+                style = ("-", "--", ":")[label // 10 % 3]
+                axes.plot(np.linspace(0, 1, len(precision)), precision, style, label=f" {name} {precision.mean():.2f}")
+        axes.set(xlabel="Recall", ylabel="Precision", title=f"IoU {iou}", xlim=(0, 1), ylim=(0, 1.02))
+        for text in axes.legend(loc="lower left", fontsize=8).get_texts():
+            text.set_parse_math(False)
+    _save(figure, path)
+
+
+def _show(axes: Any, image: LabelledImage, outcome: Outcome, caption: str, colour: str) -> None:
+    x0, y0, x1, y1 = outcome.box
+    x, y, reach = int((x0 + x1) / 2), int((y0 + y1) / 2), int(max(x1 - x0, y1 - y0, 48))
+    window = Window(max(0, x - reach), max(0, y - reach), min(image.width, x + reach), min(image.height, y + reach))
+    with open_image(image.path) as opened:
+        pixels = opened.read_resampled(window, _THUMBNAIL, _THUMBNAIL).pixels
+    axes.imshow(pixels, extent=(window.x0, window.x1, window.y1, window.y0))
+    for box, edge, width in [*((box, "white", 0.7) for box in image.boxes.tolist()), (outcome.box, colour, 2)]:
+        axes.add_patch(Rectangle(box[:2], box[2] - box[0], box[3] - box[1], fill=False, edgecolor=edge, linewidth=width))
+    axes.set_title(f"{caption} {outcome.score:.2f}\n{image.path.name}", fontsize=8, parse_math=False)
+
+
+def plot_mistakes(scores: Scores, images: list[LabelledImage], classes: list[str], threshold: float, path: Path) -> None:
+    """The least-seen objects and the surest false alarms. Labelled objects are outlined in white."""
+    misses = sorted((o for o in scores.objects if o.score < threshold), key=lambda o: o.score)
+    alarms = sorted((o for o in scores.detections if o.score >= threshold and not o.correct), key=lambda o: -o.score)
+    figure = Figure(figsize=(12, 9.5), layout="constrained")
+    sections = (("Misses", misses, "orange"), ("False alarms", alarms, "red"))
+    for part, (title, outcomes, colour) in zip(figure.subfigures(2, 1), sections, strict=True):
+        part.suptitle(f"{title}: {len(outcomes)} at a threshold of {threshold}")
+        for index, outcome in enumerate(outcomes[:_SHOWN]):
+            axes = part.add_subplot(_SHOWN // _SHEET_COLUMNS, _SHEET_COLUMNS, index + 1, xticks=[], yticks=[])
+            _show(axes, images[outcome.image], outcome, classes[outcome.label], colour)
+    _save(figure, path)

@@ -1,0 +1,166 @@
+"""The training loop of both tasks: progress, validation, the best checkpoint, exact resumption."""
+
+import copy
+import json
+import sys
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from skydew.errors import InvalidValueError
+from skydew.models.checkpoint import Checkpoint
+from skydew.models.optimizer import Optimizer
+from skydew.models.recipe import BaseRecipe, Training
+
+# Changing these between two starts of a run does not change what it learns from.
+_FREE_TO_CHANGE = {"output", "save_every", "validate_every", "device", "precision", "cache_mb"}
+
+
+class Job(Protocol):
+    """What a task gives the loop."""
+
+    task: str
+    learned: dict[str, Any]
+
+    @property
+    def module(self) -> nn.Module:
+        """Holds `student`, and maps a batch to named, weighted loss terms."""
+
+    def initialise(self) -> None:
+        """Set the weights of a run that starts afresh."""
+
+    def batch(self, step: int, device: torch.device) -> Any:
+        """Depends on the seed and the step alone, which makes resumption exact."""
+
+    def validate(self, student: Any) -> dict[str, float]:
+        """Metrics; the first one picks the best checkpoint."""
+
+
+def choose_device(training: Training) -> tuple[torch.device, bool]:
+    """The device, and whether to compute in bf16 on it."""
+    if training.device == "cuda" and not torch.cuda.is_available():
+        raise InvalidValueError('training.device is "cuda", but torch finds no usable GPU')
+    cuda = training.device != "cpu" and torch.cuda.is_available()
+    if cuda:
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    bf16 = native if training.precision == "auto" else training.precision == "bf16"
+    return torch.device("cuda" if cuda else "cpu"), bf16
+
+
+def _changes(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> list[str]:
+    changed = []
+    for key in sorted((old.keys() & new.keys()) - _FREE_TO_CHANGE):
+        if isinstance(old[key], dict) and isinstance(new[key], dict):
+            changed += _changes(old[key], new[key], f"{prefix}{key}.")
+        elif old[key] != new[key]:
+            changed.append(prefix + key)
+    return changed
+
+
+class _Run:
+    """The state that a checkpoint saves and restores."""
+
+    def __init__(self, job: Job, recipe: BaseRecipe, device: torch.device) -> None:
+        self.job, self.recipe = job, recipe
+        self.last, self.best = recipe.run_folder / "last.pt", recipe.run_folder / "best.pt"
+        self.step, self.best_score = 0, -float("inf")
+        self.metrics: dict[str, float] = {}
+        job.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.student = job.module.get_submodule("student")
+        self.optimizer = Optimizer(job.module, recipe.training)
+        if not self.last.exists():
+            job.initialise()
+        self.average = copy.deepcopy(self.student).eval()
+        if self.last.exists():
+            self._restore(Checkpoint.load(self.last, job.task))
+
+    def _restore(self, saved: Checkpoint) -> None:
+        changed = _changes(saved.recipe, self.recipe.model_dump(mode="json"))
+        if changed or saved.learned != self.job.learned or saved.resume is None:
+            raise InvalidValueError(
+                f"{self.last} comes from a run that differs in {', '.join(changed) or 'its data'}; "
+                "set another `output`, or delete that folder to start again"
+            )
+        self.job.module.load_state_dict(saved.weights)
+        self.average.load_state_dict(saved.part("student"))
+        self.student.load_state_dict(saved.resume["student"])
+        self.optimizer.restore(saved.resume["optimizer"])
+        self.step, self.metrics, self.best_score = saved.step, saved.metrics, saved.resume["best"]
+
+    @torch.no_grad()
+    def update_average(self) -> None:
+        decay = min(self.recipe.training.averaging, self.step / (self.step + 9))
+        now = self.student.state_dict()
+        for name, mean in self.average.state_dict().items():
+            if mean.is_floating_point():
+                mean.lerp_(now[name], 1 - decay)
+
+    def _checkpoint(self) -> Checkpoint:
+        weights = self.job.module.state_dict() | self.average.state_dict(prefix="student.")
+        recipe = self.recipe.model_dump(mode="json")
+        return Checkpoint(self.job.task, recipe, self.job.learned, weights, self.step, self.metrics)
+
+    def validate(self) -> None:
+        with torch.no_grad():
+            self.metrics = self.job.validate(self.average)
+        score = next(iter(self.metrics.values()))
+        if score >= self.best_score:
+            self.best_score = score
+            self._checkpoint().save(self.best)
+
+    def save(self) -> None:
+        resume = {
+            "student": self.student.state_dict(),
+            "optimizer": self.optimizer.state(),
+            "best": self.best_score,
+        }
+        replace(self._checkpoint(), resume=resume).save(self.last)
+
+
+def fit(job: Job, recipe: BaseRecipe) -> Path:
+    """Train, or go on from the run's last checkpoint. Returns the path of the best one."""
+    training = recipe.training
+    device, bf16 = choose_device(training)
+    run = _Run(job, recipe, device)
+    job.module.train()
+    recent: dict[str, list[float]] = defaultdict(list)
+    # A log file gets a line now and then, not ten a second.
+    pause = 0.1 if sys.stderr.isatty() else 30
+    with tqdm(desc=recipe.name, total=training.steps, initial=run.step, mininterval=pause) as bar:
+        while run.step < training.steps:
+            torch.manual_seed(training.seed * training.steps + run.step)
+            batch = job.batch(run.step, device)
+            with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+                terms: dict[str, Tensor] = job.module(batch)
+            loss = torch.stack(list(terms.values())).sum()
+            if not loss.isfinite():
+                raise InvalidValueError(
+                    f"the loss is {loss.item()} at step {run.step}; lower training.learning_rate"
+                )
+            loss.backward()  # type: ignore[no-untyped-call]
+            run.optimizer.step(run.step)
+            run.update_average()
+            run.step += 1
+            for name, term in terms.items():
+                recent[name].append(term.item())
+            bar.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
+            bar.update()
+            validating = run.step % training.validate_every == 0 or run.step == training.steps
+            if validating:
+                run.validate()
+                losses = {f"{name} loss": sum(seen) / len(seen) for name, seen in recent.items()}
+                recent.clear()
+                line = json.dumps({"step": run.step} | {k: round(v, 4) for k, v in (run.metrics | losses).items()})
+                bar.write(line, file=sys.stderr)
+                with (recipe.run_folder / "progress.jsonl").open("a") as log:
+                    print(line, file=log)
+            if validating or run.step % training.save_every == 0:
+                run.save()
+    return run.best

@@ -1,0 +1,1 @@
+"""The ranker: networks, SkyDistill, search logs, the simulator, training and evaluation."""

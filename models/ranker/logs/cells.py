@@ -1,0 +1,94 @@
+"""The values of a table's cells, as spreadsheets and databases write them."""
+
+import re
+from datetime import date, datetime
+from typing import Any
+
+from dateutil import parser
+
+_MISSING = frozenset({"", "null", "NULL", "None", "NaN", "nan", "N/A", "n/a", "#N/A", "\\N"})
+_FLAGS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True)
+_FLAGS |= dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), False)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?")
+_NUMERIC = re.compile(r"[-+]?[\d.,' \u00a0\u202f]*\d")
+_GROUPS = re.compile(r"(?<=\d)[' \u00a0\u202f](?=\d{3}(\D|$))")
+_CODE = re.compile(r"[^\s,;|\[\]{}\"']+")
+_DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3, 3)
+
+
+def is_missing(value: Any) -> bool:
+    return value in _MISSING if isinstance(value, str) else value is None or value != value
+
+
+def text(value: Any) -> str:
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def word(value: Any) -> str:
+    return str(value).lower()
+
+
+def flag(value: Any) -> bool:
+    if word(value) not in _FLAGS:
+        raise ValueError("is not true, false, 1 or 0")
+    return _FLAGS[word(value)]
+
+
+def number(value: Any, comma_decimals: bool = False) -> float:
+    """`comma_decimals` is for files with semicolons, where 1.234 may be a thousand and more."""
+    if not isinstance(value, str):
+        return float(value)
+    digits = _GROUPS.sub("", value)
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2}[,.]\d{3}" if comma_decimals else r"[-+]?[1-9]\d{0,2},\d{3}", digits):
+        raise ValueError("could have thousands or decimals; write numbers without a thousands separator")
+    if re.fullmatch(r"[-+]?\d{1,3}(,\d{3})+(\.\d*)?", digits) and not digits.startswith("0,"):
+        digits = digits.replace(",", "")
+    elif re.fullmatch(r"[-+]?(\d+|\d{1,3}(\.\d{3})+),\d+", digits):
+        digits = digits.replace(".", "").replace(",", ".")
+    try:
+        return float(digits)
+    except ValueError:
+        raise ValueError("is not a number such as 120.58") from None
+
+
+def whole(value: Any) -> int:
+    if not number(value).is_integer():
+        raise ValueError("is not a whole number")
+    return int(number(value))
+
+
+def time(value: Any) -> str:
+    """ISO 8601, from any spelling that has only one meaning."""
+    if isinstance(value, date):
+        return value.isoformat()
+    if _ISO.fullmatch(value := str(value)):
+        return str(value)
+    if re.search(r"[A-Z]{3,5}(?<!UTC)$|(UTC|GMT) ?[+-]", value):
+        raise ValueError("names a time zone; write local times, or an offset as in 2027-01-07T08:20+08:00")
+    try:
+        # Parsed both ways round and with two sets of defaults, to find what the text leaves open.
+        year_first = bool(re.match(r"\d{4}", value))
+        first = parser.parse(value, default=_DEFAULTS[0])
+        second = parser.parse(value, default=_DEFAULTS[1], dayfirst=not year_first)
+    except (ValueError, OverflowError):
+        raise ValueError("is not a date or time such as 2027-01-07T08:20") from None
+    if first.date() != second.date() or not re.search(r"\d{4}", value) or re.fullmatch(r"\d{1,7}(\.\d*)?", value):
+        raise ValueError("could be more than one date; write it as 2027-01-07")
+    return first.isoformat() if first.hour == second.hour else first.date().isoformat()
+
+
+def day(value: Any) -> str:
+    return time(value)[:10]
+
+
+def codes(value: Any) -> list[str]:
+    return [str(code) for code in value] if isinstance(value, list) else _CODE.findall(str(value))
+
+
+def feature(value: Any, comma_decimals: bool = False) -> float | str | bool:
+    if not isinstance(value, str):
+        return value if isinstance(value, bool) else str(value) if isinstance(value, date) else float(value)
+    if value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    numeric = _NUMERIC.fullmatch(value) or re.fullmatch(r"[-+]?[\d.]+[eE][-+]?\d+", value)
+    return number(value, comma_decimals) if numeric and not re.fullmatch(r"\d+(\.\d+){2,}", value) else value

@@ -1,0 +1,54 @@
+"""SkyDistill's terms. Scores are [B, N], `mask` marks real candidates, and padding changes nothing."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_MAX_PAIRS = 512
+
+
+def _log_probabilities(scores: Tensor, mask: Tensor) -> Tensor:
+    """Log-softmax over the real candidates, with 0 at padding."""
+    return scores.masked_fill(~mask, -torch.inf).log_softmax(dim=1).masked_fill(~mask, 0)
+
+
+def base_loss(scores: Tensor, gains: Tensor, mask: Tensor) -> Tensor:
+    """Cross-entropy against each search's share of gains, averaged over searches that have any."""
+    gains = gains * mask
+    totals = gains.sum(dim=1, keepdim=True)
+    losses = -(gains / totals.clamp(min=1e-9) * _log_probabilities(scores, mask)).sum()
+    return losses / (totals > 0).sum().clamp(min=1)
+
+
+def soft_loss(student: Tensor, teacher: Tensor, mask: Tensor, temperature: float) -> Tensor:
+    """[B]: KL(teacher ‖ student) at the temperature."""
+    wanted, got = (_log_probabilities(scores / temperature, mask) for scores in (teacher, student))
+    return (wanted.exp() * (wanted - got)).sum(dim=1)
+
+
+def confidence(teacher: Tensor, mask: Tensor, temperature: float, alpha: float, gamma: float) -> Tensor:
+    """[B]: α₀·exp(−γ·H / log n), and α₀ for a single candidate."""
+    logs = _log_probabilities(teacher / temperature, mask)
+    entropy = -(logs.exp() * logs).sum(dim=1)
+    return alpha * torch.exp(-gamma * entropy / mask.sum(dim=1).clamp(min=2).log())
+
+
+def hint_loss(projected: Tensor, teacher: Tensor) -> Tensor:
+    """‖P·hˢ − hᵀ‖², averaged over the real candidates' hidden vectors [candidates, size]."""
+    return (projected - teacher).square().sum(dim=1).mean()
+
+
+def pair_loss(student: Tensor, teacher: Tensor, mask: Tensor) -> Tensor:
+    """−log σ(zᵢ − zⱼ) where the teacher puts i above j: the mean within a search, then over searches.
+
+    Real candidates come first in each row. A long list's pairs are sampled.
+    """
+    searches, width = mask.shape
+    counts = mask.sum(dim=1, keepdim=True)
+    pairs = torch.arange(min(width * width, _MAX_PAIRS), device=mask.device).expand(searches, -1)
+    drawn = (torch.rand(pairs.shape, device=mask.device, dtype=torch.float64) * counts**2).long()
+    pairs = torch.where(counts**2 > _MAX_PAIRS, drawn, pairs)
+    first, second = (pairs // counts).clamp(max=width - 1), pairs % counts
+    above = (pairs < counts**2) & (teacher.gather(1, first) > teacher.gather(1, second))
+    losses = functional.softplus(student.gather(1, second) - student.gather(1, first))
+    return ((losses * above).sum(dim=1) / above.sum(dim=1).clamp(min=1)).mean()

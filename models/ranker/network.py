@@ -1,0 +1,86 @@
+"""The ranking network."""
+
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from skydew.models.checkpoint import Checkpoint
+from skydew.models.ranker.recipe import Architecture
+from skydew.ranking.features import FeatureSpec
+
+_CLIP = 6.0
+
+
+class Scored(NamedTuple):
+    scores: Tensor
+    """[N]"""
+    hidden: Tensor
+    """[N, hidden_size]"""
+
+
+class RankerNetwork(nn.Module):
+    """Scores the rows of a feature matrix [N, columns], each on its own.
+
+    A monotone network computes `appeal(context) − Σ weight(context)·cost` with positive weights:
+    the context decides how much a cost matters, but never its sign.
+    """
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, architecture: Architecture, spec: FeatureSpec) -> None:
+        super().__init__()
+        self._numbers = len(spec.context) + len(spec.costs)
+        self._costs = len(spec.costs) if architecture.monotone else 0
+        self._free = self._numbers - self._costs
+        self.register_buffer("centre", torch.zeros(self._numbers))
+        self.register_buffer("scale", torch.zeros(self._numbers))
+        self.embeddings = nn.ModuleList()
+        for values in spec.categories.values():
+            # From zero, so that a value never met in training acts as an unknown one.
+            table = torch.zeros(len(values) + 1, architecture.embedding)
+            self.embeddings.append(nn.Embedding(len(table), architecture.embedding, padding_idx=0, _weight=table))
+        widths = [self._free + architecture.embedding * len(self.embeddings), *architecture.hidden]
+        self.layers = nn.Sequential()
+        for inputs, outputs in pairwise(widths):
+            self.layers.extend([nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(architecture.dropout)])
+        self.output = nn.Linear(widths[-1], 1 + self._costs)
+        nn.init.constant_(self.output.bias, -2.0)
+        self.hidden_size = widths[-1] + self._costs
+
+    @classmethod
+    def from_checkpoint(cls, checkpoint: Checkpoint) -> Self:
+        architecture = Architecture.model_validate(checkpoint.recipe["network"])
+        network = cls(architecture, FeatureSpec.model_validate(checkpoint.learned["features"]))
+        network.load_state_dict(checkpoint.part("student"))
+        return network.eval()
+
+    @torch.no_grad()
+    def fit_scaling(self, rows: Tensor, trained: bool) -> None:
+        """Standardise by training rows. A column that never varies stays switched off.
+
+        That is how a teacher is blind to what only fuzzy searches show. A `trained` network keeps its
+        scaling, and columns that are new to it start with no effect.
+        """
+        numbers = rows[:, : self._numbers].to(self.scale.device, torch.float64)
+        spread, mean = numbers.std(dim=0, correction=0).float(), numbers.mean(dim=0).float()
+        new = (self.scale == 0) & (spread > 1e-6)
+        self.scale[new] = 1 / spread[new]
+        new[self._free :] = False
+        self.centre[new] = mean[new]
+        if trained:
+            self.layers[0].get_parameter("weight")[:, : self._free][:, new[: self._free]] = 0
+
+    def forward(self, features: Tensor) -> Scored:
+        numbers = (features[:, : self._numbers] - self.centre) * self.scale
+        inputs = [numbers[:, : self._free].clamp(-_CLIP, _CLIP)]
+        inputs += [table(features[:, self._numbers + i].long()) for i, table in enumerate(self.embeddings)]
+        hidden = self.layers(torch.cat(inputs, dim=1))
+        outputs = self.output(hidden)
+        if not self._costs:
+            return Scored(outputs[:, 0], hidden)
+        penalties = functional.softplus(outputs[:, 1:]) * numbers[:, self._free :]
+        return Scored(outputs[:, 0] - penalties.sum(dim=1), torch.cat([hidden, penalties], dim=1))

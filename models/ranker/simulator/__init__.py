@@ -1,0 +1,1 @@
+"""A simulator of flight searches, for when there are no real logs."""

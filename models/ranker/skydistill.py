@@ -1,0 +1,93 @@
+"""The student with all that only training needs: teacher, projection, position bias, auxiliary heads."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from skydew.models.ranker.losses import base_loss, confidence, hint_loss, pair_loss, soft_loss
+from skydew.models.ranker.network import RankerNetwork, Scored
+from skydew.models.ranker.recipe import Distillation, Feedback
+
+
+class Batch(NamedTuple):
+    """The real candidates of B searches, one search after another."""
+
+    features: Tensor
+    gains: Tensor
+    clicked: Tensor
+    booked: Tensor
+    position: Tensor
+    """As shown, from 0; -1 where unknown."""
+    mask: Tensor
+    """[B, N]: where the candidates go when padded."""
+
+    def padded(self, values: Tensor) -> Tensor:
+        return values.new_zeros(self.mask.shape).masked_scatter(self.mask, values)
+
+
+def _position_basis(position: Tensor) -> Tensor:
+    """Ramps between positions 1, 2, 4, ... 128, so the bias is piecewise linear in log position."""
+    octaves = (position.clamp(min=0) + 1).log2()[:, None]
+    return (octaves - torch.arange(7, device=position.device)).clamp(0, 1)
+
+
+class RankerTraining(nn.Module):
+    """Maps a batch to weighted loss terms: feedback alone, or with SkyDistill."""
+
+    def __init__(
+        self,
+        student: RankerNetwork,
+        feedback: Feedback,
+        teacher: RankerNetwork | None = None,
+        settings: Distillation | None = None,
+    ) -> None:
+        super().__init__()
+        self.student, self.teacher = student, teacher
+        self._feedback, self._settings = feedback, settings
+        self.position_bias = nn.Parameter(torch.zeros(7)) if feedback.position_bias else None
+        self.auxiliary = nn.Linear(student.hidden_size + 1, 2) if feedback.auxiliary_weight else None
+        if self.auxiliary:
+            nn.init.constant_(self.auxiliary.bias, -4.0)
+        if teacher:
+            teacher.requires_grad_(False)
+            self.projection = nn.Linear(student.hidden_size, teacher.hidden_size, bias=False)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.teacher:
+            self.teacher.eval()
+        return self
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        # Networks this small gain nothing from bf16, and scores need the precision.
+        with torch.autocast(batch.features.device.type, enabled=False):
+            student: Scored = self.student(batch.features)
+            terms = self._feedback_terms(student, batch)
+            if self.teacher and self._settings:
+                terms |= self._teacher_terms(student, self.teacher(batch.features), batch, self._settings)
+            return terms
+
+    def _feedback_terms(self, student: Scored, batch: Batch) -> dict[str, Tensor]:
+        bias = torch.zeros_like(student.scores)
+        if self.position_bias is not None:
+            bias = _position_basis(batch.position) @ self.position_bias
+        terms = {"base": base_loss(batch.padded(student.scores + bias), batch.padded(batch.gains), batch.mask)}
+        if self.auxiliary:
+            logits = self.auxiliary(torch.cat([student.hidden, bias[:, None]], dim=1))
+            loss = functional.binary_cross_entropy_with_logits(logits, torch.stack([batch.clicked, batch.booked], dim=1))
+            terms["auxiliary"] = self._feedback.auxiliary_weight * loss
+        return terms
+
+    def _teacher_terms(self, student: Scored, teacher: Scored, batch: Batch, settings: Distillation) -> dict[str, Tensor]:
+        own, taught, terms = batch.padded(student.scores), batch.padded(teacher.scores), {}
+        if settings.soft_weight:
+            alpha = confidence(taught, batch.mask, settings.temperature, settings.alpha, settings.gamma)
+            soft = soft_loss(own, taught, batch.mask, settings.temperature)
+            terms["soft"] = settings.soft_weight * (alpha * soft).mean()
+        if settings.hint_weight:
+            terms["hint"] = settings.hint_weight * hint_loss(self.projection(student.hidden), teacher.hidden)
+        if settings.pair_weight:
+            terms["pair"] = settings.pair_weight * pair_loss(own, taught, batch.mask)
+        return terms

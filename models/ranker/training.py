@@ -1,0 +1,127 @@
+"""Training a ranker from a recipe."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from skydew.errors import InvalidValueError
+from skydew.models.checkpoint import Checkpoint, load_start
+from skydew.models.ranker.losses import confidence
+from skydew.models.ranker.metrics import means, metric_table
+from skydew.models.ranker.network import RankerNetwork
+from skydew.models.ranker.recipe import Architecture, RankerRecipe
+from skydew.models.ranker.skydistill import Batch, RankerTraining
+from skydew.models.ranker.splits import CACHE_FOLDER, split
+from skydew.models.ranker.store import LABELS, surveyed
+from skydew.ranking.features import FeatureSpec, Matrix
+
+Scorer = Callable[[Matrix], NDArray[Any]]
+
+_log = logging.getLogger(__name__)
+# Columns that are all 0 when a request leaves their source out, or the model does not know it.
+_OPTIONAL = (("place.", "place#"), ("place#",), ("carrier#",), ("lead.",), ("query.",), ("user.",))
+_SCALING_SEARCHES = 512
+
+
+def torch_scorer(network: RankerNetwork) -> Scorer:
+    @torch.no_grad()
+    def score(matrix: Matrix) -> NDArray[Any]:
+        scores: NDArray[Any] = network(torch.from_numpy(matrix).to(network.scale.device)).scores.cpu().numpy()
+        return scores
+
+    return score
+
+
+def score_rows(scorer: Scorer, searches: Iterable[Matrix]) -> NDArray[np.float64]:
+    """The metrics of each stored search that has any gain."""
+    labelled = (rows for rows in searches if rows[:, -LABELS].any())
+    return metric_table((scorer(np.ascontiguousarray(rows[:, :-LABELS])), rows[:, -LABELS]) for rows in labelled)
+
+
+class RankerJob:
+    """What the training loop needs of a ranker."""
+
+    task = "ranker"
+
+    def __init__(self, recipe: RankerRecipe) -> None:
+        self._recipe = recipe
+        self._start = load_start(recipe.start_from, self.task) if recipe.start_from else None
+        taught = Checkpoint.load(recipe.distillation.teacher, self.task) if recipe.distillation else None
+        if self._start:
+            stated = recipe.network.model_dump(exclude_unset=True)
+            recipe.network = Architecture.model_validate(self._start.recipe["network"] | stated)
+        spec = self._spec([checkpoint for checkpoint in (self._start, taught) if checkpoint])
+        self.learned: dict[str, Any] = {"features": spec.model_dump()}
+        self.splits = split(recipe, spec)
+        if not any(rows[:, -LABELS].any() for rows in self.splits.validation_store.read(self.splits.validation)):
+            raise InvalidValueError("no validation search has a click, a booking or a relevance")
+        self._optional = np.array([[name.startswith(group) for name in spec.columns] for group in _OPTIONAL])
+        teacher = RankerNetwork.from_checkpoint(taught) if taught else None
+        torch.manual_seed(recipe.training.seed)
+        self.module = RankerTraining(RankerNetwork(recipe.network, spec), recipe.feedback, teacher, recipe.distillation)
+
+    def _spec(self, sources: list[Checkpoint]) -> FeatureSpec:
+        """A teacher or a starting point fixes the inputs; otherwise the logs do."""
+        data = self._recipe.data
+        found = surveyed(data.logs, data.features, self._recipe.run_folder.parent / CACHE_FOLDER)
+        if not sources:
+            return found
+        if sources[0].learned != sources[-1].learned:
+            raise InvalidValueError("start_from and the teacher read different features; train both on the same logs")
+        spec = FeatureSpec.model_validate(sources[0].learned["features"])
+        if unused := sorted(found.extras.keys() - spec.extras.keys()):
+            _log.warning("the teacher or start_from does not declare %s, so it is not used", ", ".join(unused))
+        return spec
+
+    def initialise(self) -> None:
+        student = self.module.student
+        if self._start:
+            try:
+                student.load_state_dict(self._start.part("student"))
+            except RuntimeError as error:
+                raise InvalidValueError(
+                    "[network] differs in shape from the checkpoint in start_from; leave it out to take the checkpoint's"
+                ) from error
+        sample = self._draw(self._recipe.training.steps, _SCALING_SEARCHES, torch.device("cpu"))
+        student.fit_scaling(sample.features, trained=self._start is not None)
+
+    def batch(self, step: int, device: torch.device) -> Batch:
+        return self._draw(step, self._recipe.training.batch_size, device)
+
+    def _draw(self, step: int, count: int, device: torch.device) -> Batch:
+        recipe, splits = self._recipe, self.splits
+        rng = np.random.default_rng([recipe.training.seed, step])
+        exact = round(count * recipe.data.exact_share) if len(splits.exact) else 0
+        chosen = np.concatenate([rng.choice(splits.train, count - exact), rng.choice(splits.exact, exact)])
+        searches = [self._shortened(rows, rng) for rows in splits.store.read(chosen)]
+        sizes = np.array([len(rows) for rows in searches])
+        blanked = (rng.random((count, len(_OPTIONAL))) < recipe.feedback.blanking) @ self._optional
+        rows = np.concatenate(searches)
+        features = rows[:, :-LABELS] * np.repeat(~blanked, sizes, axis=0)
+        mask = np.arange(sizes.max()) < sizes[:, None]
+        return Batch(*(torch.from_numpy(part).to(device) for part in (features, *rows[:, -LABELS:].T, mask)))
+
+    def _shortened(self, rows: Matrix, rng: np.random.Generator) -> Matrix:
+        """A long list keeps its clicked candidates, and a sample of the rest."""
+        most = self._recipe.data.max_candidates
+        if len(rows) <= most:
+            return rows
+        return rows[np.argsort(rng.random(len(rows)) - (rows[:, -LABELS] > 0))[:most]]
+
+    def validate(self, student: RankerNetwork) -> dict[str, float]:
+        searches = self.splits.validation_store.read(self.splits.validation)
+        return means(score_rows(torch_scorer(student), searches)) | self._alpha_spread(student.scale.device)
+
+    def _alpha_spread(self, device: torch.device) -> dict[str, float]:
+        """If these are all alike, the entropy weight does nothing: raise gamma."""
+        settings, teacher = self._recipe.distillation, self.module.teacher
+        if not settings or not teacher:
+            return {}
+        batch = self._draw(0, _SCALING_SEARCHES, device)
+        scores = batch.padded(teacher(batch.features).scores)
+        alpha = confidence(scores, batch.mask, settings.temperature, settings.alpha, settings.gamma)
+        return {f"alpha p{share}": float(alpha.quantile(share / 100)) for share in (10, 50, 90)}

@@ -1,0 +1,54 @@
+"""What the recipes of both tasks share."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from skydew.validation import StrictModel
+
+
+class Training(StrictModel):
+    """The schedule and the optimiser."""
+
+    steps: PositiveInt = 2000
+    batch_size: PositiveInt = 16
+    """Crops or searches in one step."""
+    seed: NonNegativeInt = 0
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    """`muon` orthogonalises the updates of convolutions; other weights stay with AdamW."""
+    learning_rate: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 0.05
+    warmup: float = Field(0.05, ge=0, lt=1)
+    """The share of steps over which the rate rises. It then falls linearly to zero."""
+    averaging: float = Field(0.99, ge=0, lt=1)
+    """Decay of the moving average of weights that is validated and exported. 0 turns it off."""
+    validate_every: PositiveInt = 500
+    save_every: PositiveInt = 100
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    """`auto` is bf16 where the device computes it natively."""
+
+
+class Provenance(StrictModel):
+    """Copied into the bundle's manifest."""
+
+    description: str = "Not stated"
+    terms: str = "Not stated"
+
+
+class BaseRecipe(StrictModel):
+    """Paths are relative to the working directory."""
+
+    format_version: Literal[1] = 1
+    name: str = Field(pattern=r"^\w[\w.-]*$")
+    """The model's name in responses."""
+    output: Path | None = None
+    """The run's folder; by default `runs/NAME`."""
+    start_from: Path | None = None
+    """A checkpoint to fine-tune, or `default` for the shipped student."""
+    training: Training = Training()
+
+    @property
+    def run_folder(self) -> Path:
+        return self.output or Path("runs") / self.name

@@ -1,0 +1,73 @@
+"""From a recipe file to a trained checkpoint."""
+
+import ctypes
+import platform
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from skydew.errors import InvalidValueError
+from skydew.models.detector.recipe import DetectorRecipe
+from skydew.models.detector.training import DetectorJob
+from skydew.models.loop import fit
+from skydew.models.ranker.recipe import RankerRecipe
+from skydew.models.ranker.training import RankerJob
+from skydew.validation import explain
+
+RECIPES = Path(__file__).parent / "recipes"
+Recipe = DetectorRecipe | RankerRecipe
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def _override(document: dict[str, Any], setting: str) -> None:
+    key, equals, text = setting.partition("=")
+    if not equals:
+        raise InvalidValueError(f"--set takes KEY=VALUE, such as training.steps=100 (got {setting!r})")
+    *tables, last = key.strip().split(".")
+    for table in tables:
+        if document.get(table) is None:
+            document[table] = {}
+        document = document[table]
+        if not isinstance(document, dict):
+            raise InvalidValueError(f"--set {key}: {table} is a value, not a table")
+    try:
+        document[last] = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        document[last] = text or None
+
+
+def parse_recipe(document: dict[str, Any], origin: object, overrides: Sequence[str] = ()) -> Recipe:
+    """`overrides` are `table.key=value`, with a TOML value or bare text; nothing unsets the key."""
+    for setting in overrides:
+        _override(document, setting)
+    if document.get("task") not in ("detector", "ranker"):
+        raise InvalidValueError(f'{origin}: task must be "detector" or "ranker"')
+    try:
+        return (DetectorRecipe if document["task"] == "detector" else RankerRecipe).model_validate(document)
+    except ValidationError as error:
+        raise InvalidValueError(f"{origin}: {explain(error)}") from error
+
+
+def read_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise InvalidValueError(f"{path} is not TOML in UTF-8: {error}") from error
+    return parse_recipe(document, path, overrides)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, and the next step faults it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(setting, 1 << 30)
+
+
+def train(recipe: Recipe) -> Path:
+    """Returns the best checkpoint's path."""
+    _keep_freed_memory()
+    return fit(DetectorJob(recipe) if isinstance(recipe, DetectorRecipe) else RankerJob(recipe), recipe)

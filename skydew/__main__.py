@@ -1,0 +1,3 @@
+from skydew.cli.main import main
+
+main()

@@ -1,0 +1,40 @@
+"""The command line's entry point."""
+
+import logging
+import sys
+
+import typer
+
+from skydew.cli import training
+from skydew.errors import SkydewError
+
+_EXTRAS = {
+    "train": {"torch", "torchvision", "timm", "onnx", "pycocotools", "pyarrow", "matplotlib", "lxml", "yaml", "scipy"},
+    "loadtest": {"locust", "gevent"},
+}
+
+app = typer.Typer(
+    help="Distilled object detection and flight ranking, within 30 ms on two CPU cores.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (training.train, training.export):
+    app.command()(command)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    try:
+        app(prog_name="skydew")
+    except SkydewError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except ModuleNotFoundError as error:
+        missing = (error.name or "").partition(".")[0]
+        for extra, packages in _EXTRAS.items():
+            if missing in packages:
+                sys.exit(f'error: this command needs {missing}; in the checkout, run: pip install ".[{extra}]"')
+        raise

@@ -1,0 +1,1 @@
+"""Object detection: read, tile, detect, merge, georeference."""

@@ -1,0 +1,94 @@
+"""From pixels to WGS84 longitude and latitude."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+import rasterio
+from numpy.typing import NDArray
+from rasterio._err import CPLE_BaseError
+from rasterio.control import GroundControlPoint
+from rasterio.crs import CRS
+from rasterio.errors import RasterioError
+from rasterio.transform import Affine, from_bounds, xy
+from rasterio.warp import transform
+
+from skydew.detection.options import DetectOptions
+from skydew.errors import InvalidValueError
+
+Points = NDArray[np.float64]
+
+_EQUATOR_METRES = 2 * math.pi * 6378137
+_MAX_ZOOM = 30
+_TILE_PATH = re.compile(r"(?:^|[/\\])([0-9]{1,2})[/\\]([0-9]{1,10})[/\\]([0-9]{1,10})(?:@\dx)?(?:\.\w+)?$")
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A grid or control points, from pixel corners to eastings and northings in `crs`."""
+
+    grid: Affine | list[GroundControlPoint]
+    crs: CRS | None
+
+    def to_wgs84(self, pixels: Points) -> Points:
+        """[N, 2] x and y as [N, 2] longitude and latitude."""
+        try:
+            with rasterio.Env():
+                eastings, northings = xy(self.grid, pixels[:, 1], pixels[:, 0], offset="ul")
+                # rasterio takes and gives easting first, whatever order the system declares.
+                places = np.column_stack(transform(self.crs, "EPSG:4326", eastings, northings))
+        except (RasterioError, CPLE_BaseError, ValueError) as error:
+            raise InvalidValueError(
+                "the image's coordinates cannot be turned into longitude and latitude; check its bounds and crs"
+            ) from error
+        if not np.isfinite(places).all() or (np.abs(places[:, 1]) > 90).any():
+            raise InvalidValueError("the image lies off the globe; bounds are west, south, east, north in crs")
+        return places
+
+    def metres_per_pixel(self, width: int, height: int) -> float:
+        """On the ground at the image's centre, which web-map metres are not."""
+        places = self.to_wgs84(np.array([[0, 0], [1, 0], [0, 1]]) + np.array([width / 2, height / 2]))
+        (east_x, north_x), (east_y, north_y) = (places[1:] - places[0] + 180) % 360 - 180
+        square_degrees = abs(east_x * north_y - east_y * north_x) * math.cos(math.radians(places[0, 1]))
+        return math.sqrt(square_degrees) * _EQUATOR_METRES / 360
+
+
+def _named_crs(name: str) -> CRS:
+    # Only authority codes: GDAL's general parser would also open files and URLs.
+    try:
+        with rasterio.Env():
+            return CRS.from_user_input("urn:ogc:def:crs:{}::{}".format(*name.upper().split(":")))
+    except (RasterioError, ValueError) as error:
+        raise InvalidValueError(f"crs: {name} is not a known code, such as EPSG:4326") from error
+
+
+def _of_tile(tile: str, name: str | None, width: int, height: int) -> Placement:
+    found = _TILE_PATH.search((name or "") if tile == "auto" else tile)
+    if not found:
+        raise InvalidValueError("tile=auto needs a file whose path ends in z/x/y, such as 18/77198/98572.png")
+    z, x, y = map(int, found.groups())
+    if z > _MAX_ZOOM or max(x, y) >= 2**z:
+        raise InvalidValueError(f"tile {z}/{x}/{y} does not exist: z is at most {_MAX_ZOOM}, x and y are below 2^z")
+    side = _EQUATOR_METRES / 2**z
+    west, north = x * side - _EQUATOR_METRES / 2, _EQUATOR_METRES / 2 - y * side
+    return Placement(from_bounds(west, north - side, west + side, north, width, height), CRS.from_epsg(3857))
+
+
+def place(own: Placement | None, options: DetectOptions, name: str | None, width: int, height: int) -> Placement | None:
+    """The options' georeferencing, else the file's own; None where there is neither."""
+    if options.tile:
+        return _of_tile(options.tile, name, width, height)
+    crs = _named_crs(options.crs) if options.crs else None
+    if options.bounds and crs:
+        west, south, east, north = options.bounds
+        if crs.is_geographic and east < west:
+            east += 360
+        if west >= east or south >= north:
+            raise InvalidValueError("bounds: the order is west, south, east, north")
+        return Placement(from_bounds(west, south, east, north, width, height), crs)
+    if crs and not own:
+        raise InvalidValueError("crs needs bounds, because the image has no grid of its own")
+    if own and crs:
+        return replace(own, crs=crs)
+    return own if own and own.crs else None

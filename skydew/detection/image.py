@@ -1,0 +1,137 @@
+"""An open image: any source's windows as 8-bit RGB, the right way up."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skydew.answers import Notice
+from skydew.detection.orientation import as_displayed, displayed_size, stored_window
+from skydew.detection.pixels import PIXEL_MEAN, Pixels, resample
+from skydew.detection.source import Mask, Samples, Source
+from skydew.detection.window import Window, cut, spans
+from skydew.errors import InvalidValueError
+
+Mapper = Callable[[Callable[[Window], Any], Sequence[Window]], Iterable[Any]]
+"""Runs a function over windows and gives the results in order: `map`, or a pool's."""
+
+# The tails are dropped so that a glint or a dead pixel does not set the stretch.
+_STRETCH_PERCENTILES = (0.1, 99.9)
+_STRETCH_SAMPLES = 1 << 20
+_READ_SIDE = 2048
+
+
+class Patch(NamedTuple):
+    pixels: Pixels
+    valid: Mask | None
+    """False at nodata; None where every pixel is data."""
+
+
+class Image:
+    """`width`, `height` and windows are as displayed."""
+
+    def __init__(
+        self, source: Source, bands: list[int] | None = None, value_range: tuple[float, float] | None = None
+    ) -> None:
+        self.source = source
+        self.width, self.height = displayed_size(source.width, source.height, source.orientation)
+        self.warnings: list[Notice] = []
+        self.has_data = False
+        """Whether a scan has met any pixel that is not nodata."""
+        self._bands = self._choose_bands(bands)
+        self.value_range = value_range
+        if value_range and source.dtype == np.uint8:
+            self.warnings.append(Notice("value_range_ignored", "value_range is not applied to an 8-bit image"))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.source.close()
+
+    def _choose_bands(self, given: list[int] | None) -> list[int]:
+        colours = self.source.colours
+        if given:
+            if max(given) > len(colours):
+                raise InvalidValueError(f"bands names band {max(given)}, but the image has {len(colours)}")
+            return [band - 1 for band in given] * (3 // len(given))
+        if {"red", "green", "blue"} <= set(colours):
+            return [colours.index(name) for name in ("red", "green", "blue")]
+        data = [band for band, name in enumerate(colours) if name != "alpha"] or [0]
+        chosen = data[:3] if len(data) >= 3 else data[:1] * 3
+        if len(data) not in (1, 3):
+            listed = ",".join(str(band + 1) for band in chosen)
+            message = f"the image does not say which of its {len(data)} bands are red, green and blue"
+            self.warnings.append(Notice("bands_assumed", f"{message}; used bands={listed}"))
+        return chosen
+
+    def _samples(self, window: Window) -> Samples:
+        source = self.source
+        stored = stored_window(window, source.width, source.height, source.orientation)
+        values, valid = source.read(stored, self._bands)
+        if values.dtype.kind == "f":
+            finite = np.isfinite(values).any(axis=2)
+            valid = np.asarray(finite if valid is None else finite & valid)
+        if valid is not None:
+            valid = None if valid.all() else as_displayed(valid, source.orientation)
+        return Samples(as_displayed(values, source.orientation), valid)
+
+    def measure_range(self, mapper: Mapper = map) -> None:
+        """Choose one stretch for the whole image, where it needs one and none was given."""
+        if self.value_range or self.source.dtype == np.uint8:
+            return
+        step = math.ceil(math.sqrt(self.width * self.height / _STRETCH_SAMPLES))
+
+        def sample(window: Window) -> NDArray[Any]:
+            values, valid = self._samples(window)
+            values = values[::step, ::step] if valid is None else values[valid][:: step * step]
+            return values[np.isfinite(values)]
+
+        windows = [window for row in cut(self.width, self.height, _READ_SIDE // 2) for window in row]
+        seen = np.concatenate(list(mapper(sample, windows)))
+        if not len(seen):
+            self.value_range = (0.0, 1.0)
+            return
+        # Rounded as the warning shows them, so that passing them back gives the same result.
+        low, high = (float(f"{v:.7g}") for v in np.percentile(seen, _STRETCH_PERCENTILES, method="nearest"))
+        self.value_range = (low, high if high > low else low + max(1.0, abs(low)))
+        shown = ",".join(f"{value:.7g}" for value in self.value_range)
+        message = f"{self.source.dtype} values were stretched with value_range={shown}"
+        self.warnings.append(Notice("value_range_assumed", f"{message}; set it to treat all images alike"))
+
+    def read(self, window: Window) -> Patch:
+        values, valid = self._samples(window)
+        if values.dtype != np.uint8:
+            self.measure_range()
+            low, high = self.value_range or (0.0, 1.0)
+            with np.errstate(all="ignore"):
+                levels = (values.astype(np.result_type(values, np.float32)) - low) * (255 / (high - low)) + 0.5
+            # Unlike clip, fmax also turns NaN into 0.
+            values = np.fmin(np.fmax(levels, 0), 255).astype(np.uint8)
+        if valid is not None:
+            values = np.where(valid[..., None], values, np.uint8(PIXEL_MEAN))
+        return Patch(np.ascontiguousarray(values), valid)
+
+    def read_resampled(self, window: Window, width: int, height: int) -> Patch:
+        """A window at another size. A large one is read in parts, so memory follows the result."""
+        if max(window.width, window.height) <= _READ_SIDE:
+            pixels, valid = self.read(window)
+            if valid is not None:
+                valid = resample(valid.astype(np.uint8), width, height) > 0
+            return Patch(resample(pixels, width, height), valid)
+        pixels, valid = np.empty((height, width, 3), np.uint8), np.ones((height, width), np.bool_)
+        for y0, y1, top, bottom in _parts(window.y0, window.height, height):
+            for x0, x1, left, right in _parts(window.x0, window.width, width):
+                part = self.read(Window(left, top, right, bottom))
+                pixels[y0:y1, x0:x1] = resample(part.pixels, x1 - x0, y1 - y0)
+                if part.valid is not None:
+                    valid[y0:y1, x0:x1] = resample(part.valid.astype(np.uint8), x1 - x0, y1 - y0) > 0
+        return Patch(pixels, None if valid.all() else valid)
+
+
+def _parts(start: int, length: int, resampled: int) -> list[tuple[int, int, int, int]]:
+    """Spans of the result, each with the span of the image that it comes from."""
+    pieces = spans(resampled, max(1, _READ_SIDE * resampled // length), 0)
+    return [(a, b, start + a * length // resampled, start - (-b * length // resampled)) for a, b in pieces]

@@ -1,0 +1,60 @@
+"""The options of a detection: the same in the route, the CLI and Python."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveInt, ValidationError, model_validator
+
+from skydew.errors import InvalidValueError
+from skydew.validation import StrictModel, explain
+
+
+def _split(value: Any) -> Any:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+_Commas = BeforeValidator(_split)
+
+
+class DetectOptions(StrictModel):
+    """A list may be given as text with commas."""
+
+    score_threshold: float | None = Field(None, ge=0, le=1, examples=[0.4])
+    """Drop detections that score less. The default comes from the bundle."""
+    classes: Annotated[list[str] | None, _Commas] = Field(None, min_length=1, examples=["airplane,storage_tank"])
+    """Keep only these classes."""
+    max_detections: PositiveInt | None = Field(None, examples=[100])
+    """The most detections per image. Reaching it adds a warning."""
+    scale: float = Field(1.0, ge=0.01, le=100, examples=[1])
+    """Resample first: 2 doubles the size. Boxes stay in the original pixels."""
+    bands: Annotated[list[PositiveInt] | None, _Commas] = Field(None, examples=["1,2,3"])
+    """The red, green and blue bands, or one grey band, counted from 1."""
+    value_range: Annotated[tuple[float, float] | None, _Commas] = Field(None, examples=["0,2047"])
+    """The values of black and white, for images that are not 8-bit."""
+    tile: str | None = Field(None, pattern=r"^(auto|[0-9]{1,2}/[0-9]{1,10}/[0-9]{1,10})$", examples=["18/77198/98572"])
+    """The image is this XYZ web-map tile, z/x/y. `auto` reads it from each file's path."""
+    bounds: Annotated[tuple[float, float, float, float] | None, _Commas] = Field(None, examples=["4.75,52.3,4.76,52.31"])
+    """The image's west, south, east and north edges, in `crs`."""
+    crs: str | None = Field(None, pattern=r"^[A-Za-z][A-Za-z0-9_]{1,15}:[A-Za-z0-9]{1,20}$", examples=["EPSG:4326"])
+    """The coordinate system of `bounds`, or of a file that has a grid but names none."""
+    format: Literal["json", "geojson"] = Field("json", examples=["json"])
+    """`geojson` gives one FeatureCollection in WGS84, and needs georeferencing."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.bands is not None and len(self.bands) not in (1, 3):
+            raise ValueError("bands: give three bands (red, green, blue) or one (grey)")
+        if self.value_range and self.value_range[0] >= self.value_range[1]:
+            raise ValueError("value_range: the first value must be below the second")
+        if self.tile and (self.bounds or self.crs):
+            raise ValueError("give either tile, or bounds with crs")
+        if self.bounds and not self.crs:
+            raise ValueError("bounds needs crs, such as crs=EPSG:4326")
+        return self
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise InvalidValueError(explain(error)) from error

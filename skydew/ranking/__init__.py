@@ -1,0 +1,1 @@
+"""Flight ranking: the request, its features, and the order."""

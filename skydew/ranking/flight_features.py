@@ -1,0 +1,146 @@
+"""The features of a list of offers.
+
+Price, duration and stops reach the model only as *costs*. Making an offer dearer, slower or less direct
+never lowers its own costs, and never raises another's. The *context* is everything else, and must
+not depend on those three: not on arrival times either, which follow from the duration.
+
+A missing value is 0 beside a `known` flag of 0. Names are stored in bundles: add to them, never
+change what one means.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skydew.ranking.offers import Legs, Offers, amount
+from skydew.ranking.places import distance_km, tidy
+from skydew.ranking.request import Query, User
+from skydew.ranking.times import DAY, Column, day_number, weekday
+
+Columns = dict[str, Any]
+"""By name; each is one value for the list, or one for each offer."""
+
+# Fares grow with this power of distance, in the US DOT's city-pair fares.
+FARE_EXPONENT = 0.27
+_YEAR = 365.2425
+
+
+def _above_lowest(values: Column, groups: NDArray[np.intp]) -> Column:
+    lowest = np.full(groups.max() + 1, np.inf)
+    np.fmin.at(lowest, groups, values)
+    return values - lowest[groups]
+
+
+def _from_mean(values: Column) -> Column:
+    known = values[~np.isnan(values)]
+    return values - known.sum() / max(1, len(known))
+
+
+def _leg_context(name: str, legs: Legs, days: Column) -> Columns:
+    hour = np.where(legs.departure.timed, (legs.departure.local - days * DAY) / 60, np.nan).astype(np.float32)
+    angle, day = hour * (2 * np.pi / 24), weekday(days)
+    return {
+        f"{name}.hour_known": legs.departure.timed,
+        f"{name}.hour": hour - 13,
+        f"{name}.hour_sin": np.sin(angle),
+        f"{name}.hour_cos": np.cos(angle),
+        f"{name}.hour_sin2": np.sin(2 * angle),
+        f"{name}.hour_cos2": np.cos(2 * angle),
+        f"{name}.thursday_or_friday": (day == 3) | (day == 4),
+        f"{name}.saturday": day == 5,
+        f"{name}.sunday": day == 6,
+        f"{name}.duration_known": legs.minutes > 0,
+        f"{name}.stops_known": legs.stops >= 0,
+    }
+
+
+def _trip_context(offers: Offers, season: NDArray[np.float32]) -> Columns:
+    days_away = np.maximum(offers.return_day - offers.day, 0)
+    between = np.log1p(np.maximum(offers.inbound.departure.local - offers.outbound.departure.local, 0) / 60)
+    visits = np.bincount(offers.destination.rows)
+    return {
+        "trip.round": offers.round_trip,
+        "trip.stay_known": days_away >= 0,
+        "trip.days": np.log1p(days_away),
+        "trip.same_day": days_away == 0,
+        "trip.next_day": days_away == 1,
+        "trip.saturday_night": weekday(offers.day + 1) + days_away >= 7,
+        "trip.stay_against_list": _from_mean(between),
+        "trip.days_after_first": np.log1p(offers.day - offers.day.min()),
+        "season.sin": np.sin(season),
+        "season.cos": np.cos(season),
+        "list.size": np.log(len(offers)),
+        "list.destinations": np.log(len(visits)),
+        "list.days": np.log1p(offers.day.max() - offers.day.min()),
+        "list.destination_share": np.log(visits * len(visits) / len(offers))[offers.destination.rows],
+    }
+
+
+def _search_context(offers: Offers, query: Query, user: User) -> Columns:
+    lead = offers.day - day_number(query.searched_on) if query.searched_on else np.nan
+    preferred = {tidy(code) for code in user.preferred_carriers or []}
+    flown = np.array([(bool(codes), not preferred.isdisjoint(codes)) for codes in offers.carriers])[offers.carrier_rows]
+    return {
+        "lead.known": query.searched_on is not None,
+        "lead.days": np.log1p(np.maximum(lead, 0)),
+        "query.names_destinations": bool(query.destinations),
+        "query.names_weekdays": bool(query.weekdays),
+        "query.has_max_price": query.max_price is not None,
+        "carrier.known": flown[:, 0],
+        "user.prefers_carrier": flown[:, 1],
+        "user.leaves_from_home": offers.origin.among([user.home_airport]) if user.home_airport else 0,
+        "user.went_there": offers.destination.among(user.recent_destinations) if user.recent_destinations else 0,
+        "user.has_typical_price": user.typical_price is not None,
+    }
+
+
+def _costs(offers: Offers, user: User, routes: NDArray[np.intp], log_km: Column) -> Columns:
+    price = np.log(offers.price)
+    premium = price - price.min()
+    typical = np.log(amount(user.typical_price, "user.typical_price")) if user.typical_price is not None else np.nan
+    changes = np.array([max(0, len(set(codes)) - 1) for codes in offers.carriers])
+    costs = {
+        "price.over_cheapest": premium,
+        "price.over_cheapest_root": np.sqrt(premium + 0.01) - 0.1,
+        "price.rank": np.searchsorted(np.sort(offers.price), offers.price) / len(offers),
+        "price.over_route": _above_lowest(price, routes),
+        "place.price_for_distance": _from_mean(price - FARE_EXPONENT * log_km),
+        "user.over_typical_price": np.maximum(price - typical, 0),
+        "carrier.changes": changes[offers.carrier_rows],
+    }
+    for name, legs in (("outbound", offers.outbound), ("inbound", offers.inbound)):
+        duration = np.log(legs.minutes)
+        costs |= {
+            f"{name}.over_fastest": duration - np.fmin.reduce(duration),
+            f"{name}.over_route": _above_lowest(duration, routes),
+            f"{name}.hours_over_route": _above_lowest(legs.minutes / 60, routes),
+            f"{name}.stops_over_fewest": legs.stops - np.fmin.reduce(legs.stops),
+        }
+    return costs
+
+
+def flight_features(offers: Offers, query: Query, user: User) -> tuple[Columns, Columns]:
+    """The context and the costs, with NaN where a value is missing."""
+    origins, destinations = offers.origin, offers.destination
+    pairs, routes = np.unique(origins.rows * len(destinations.codes) + destinations.rows, return_inverse=True)
+    starts = [origins.distinct[index] for index in (pairs // len(destinations.codes)).tolist()]
+    ends = [destinations.distinct[index] for index in (pairs % len(destinations.codes)).tolist()]
+    start, end = (np.array([(each.latitude, each.longitude) for each in side]) for side in (starts, ends))
+    log_km = np.log(np.maximum(distance_km(start, end), 50))[routes]
+    domestic = np.array([bool(a.country) and a.country == b.country for a, b in zip(starts, ends, strict=True)])
+    season = (offers.day * (2 * np.pi / _YEAR)).astype(np.float32)
+    latitude = end[routes, 0] / 45
+    context = {
+        "place.known": log_km > 0,
+        "place.distance": log_km - 7,
+        "place.distance_against_list": _from_mean(log_km),
+        "place.domestic": domestic[routes],
+        "place.eastwards": ((end[:, 1] - start[:, 1] + 180) % 360 - 180)[routes] / 90,
+        "place.from_equator": np.abs(latitude),
+        "place.winter": latitude * np.cos(season),
+    }
+    context |= _trip_context(offers, season) | _search_context(offers, query, user)
+    context |= _leg_context("outbound", offers.outbound, offers.day)
+    context |= _leg_context("inbound", offers.inbound, offers.return_day)
+    return context, _costs(offers, user, routes, log_km)

@@ -1,0 +1,145 @@
+"""A request's candidates as checked columns. NaN is missing."""
+
+import math
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skydew.answers import Notice
+from skydew.errors import InvalidValueError
+from skydew.ranking.places import Place, airports_of, place, tidy
+from skydew.ranking.request import Candidate, Leg, Query
+from skydew.ranking.times import DAY, Column, Times, Zones, in_utc, read_times
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+_LONGEST_LEG = 7 * DAY
+_DECIMAL = re.compile(r"\s*[0-9]+(\.[0-9]*)?\s*")
+_NO_LEG = Leg()
+
+
+def listing(names: Sequence[str], most: int = 5) -> str:
+    shown = ", ".join(name[:60] for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def amount(value: float | str, field: str) -> float:
+    number = float(value) if not isinstance(value, str) or _DECIMAL.fullmatch(value) else math.nan
+    if not 0 < number < math.inf:
+        raise InvalidValueError(f"{field}: {value!r} is not a positive number such as 120.58")
+    return number
+
+
+def factorise(values: list[_Key]) -> tuple[list[_Key], NDArray[np.intp]]:
+    """The distinct values, and each row's index among them."""
+    indices = {value: index for index, value in enumerate(dict.fromkeys(values))}
+    return list(indices), np.fromiter(map(indices.__getitem__, values), np.intp, len(values))
+
+
+class Places(NamedTuple):
+    """Row `i` is at `distinct[index[i]]`."""
+
+    codes: list[str]
+    distinct: list[Place]
+    rows: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, written: list[str]) -> "Places":
+        spellings, rows = factorise(written)
+        codes, tidied = factorise([tidy(code) for code in spellings])
+        return cls(codes, [place(code) for code in codes], tidied[rows])
+
+    @property
+    def zones(self) -> Zones:
+        return Zones([each.zone for each in self.distinct], self.rows)
+
+    def among(self, codes: list[str]) -> NDArray[np.bool_]:
+        airports = airports_of(codes)
+        return np.array([not airports.isdisjoint(each.airports) for each in self.distinct])[self.rows]
+
+
+class Legs(NamedTuple):
+    departure: Times
+    arrival: Times
+    minutes: Column
+    stops: Column
+
+
+def _numbers(values: list[Any]) -> Column:
+    return np.array([math.nan if value is None else value for value in values], np.float64)
+
+
+def _codes(carrier: str | list[str] | None) -> Any:
+    return tuple(carrier) if isinstance(carrier, list) else carrier
+
+
+class Offers:
+    """`numbers` are the candidates' places in the request, for messages."""
+
+    def __init__(self, candidates: Sequence[Candidate], query: Query, numbers: Sequence[int]) -> None:
+        self._candidates, self._numbers = candidates, numbers
+        self.warnings: list[Notice] = []
+        self._check_currency(query)
+        self.price = self._prices()
+        self.origin = Places.of([each.origin for each in candidates])
+        self.destination = Places.of([each.destination for each in candidates])
+        outbound, inbound = [each.outbound for each in candidates], [each.inbound or _NO_LEG for each in candidates]
+        self.round_trip = np.array([leg is not _NO_LEG for leg in inbound])
+        here, there = self.origin.zones, self.destination.zones
+        self.outbound = self._legs(outbound, "outbound", here, there)
+        self.inbound = self._legs(inbound, "inbound", there, here)
+        for row in np.flatnonzero(np.isnan(self.outbound.departure.local))[:1].tolist():
+            raise InvalidValueError(f"{self._field(row, 'outbound.departure')}: is required")
+        self.day = np.floor(self.outbound.departure.local / DAY)
+        self.return_day = np.floor(self.inbound.departure.local / DAY)
+
+        pairs, self.carrier_rows = factorise(
+            [(_codes(out.carrier), _codes(back.carrier)) for out, back in zip(outbound, inbound, strict=True)]
+        )
+        self.carriers: list[list[str]] = [
+            [tidy(code) for leg in pair if leg for code in ((leg,) if isinstance(leg, str) else leg)] for pair in pairs
+        ]
+        """Row `i` flies with `carriers[carrier_rows[i]]`."""
+
+    def __len__(self) -> int:
+        return len(self.price)
+
+    def _field(self, row: int, name: str) -> str:
+        return f"candidates[{self._numbers[row]}].{name}"
+
+    def _check_currency(self, query: Query) -> None:
+        stated = [each.currency for each in self._candidates]
+        distinct = [currency for currency in dict.fromkeys([query.currency, *stated]) if currency]
+        for other in distinct:
+            if tidy(other) != tidy(distinct[0]):
+                raise InvalidValueError(
+                    f"{self._field(stated.index(other), 'currency')}: {other!r} is not the request's "
+                    f"{distinct[0]!r}; convert all prices to one currency"
+                )
+
+    def _prices(self) -> Column:
+        given = [each.price for each in self._candidates]
+        if str not in set(map(type, given)) and np.isfinite(prices := np.array(given, np.float64)).all():
+            return prices
+        try:
+            return np.array([amount(price, "") for price in given])
+        except InvalidValueError:
+            return np.array([amount(price, self._field(row, "price")) for row, price in enumerate(given)])
+
+    def _legs(self, legs: Sequence[Leg], name: str, start: Zones, end: Zones) -> Legs:
+        departure = read_times([leg.departure or "" for leg in legs], start, lambda i: self._field(i, f"{name}.departure"))
+        arrival = read_times([leg.arrival or "" for leg in legs], end, lambda i: self._field(i, f"{name}.arrival"))
+        minutes = _numbers([leg.duration_minutes for leg in legs])
+        rows = np.flatnonzero(np.isnan(minutes) & departure.timed & arrival.timed)
+        if len(rows):
+            minutes[rows] = in_utc(arrival, end, rows) - in_utc(departure, start, rows)
+        impossible = np.flatnonzero((minutes <= 0) | (minutes > _LONGEST_LEG))
+        if len(impossible):
+            minutes[impossible] = np.nan
+            ids = listing([self._candidates[row].id for row in impossible.tolist()])
+            message = f"the {name} leg of {ids} takes no time or over a week, so its duration counts as missing"
+            self.warnings.append(Notice("impossible_duration", message))
+        return Legs(departure, arrival, minutes, _numbers([leg.stops for leg in legs]))

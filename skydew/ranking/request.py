@@ -1,0 +1,116 @@
+"""The `/rank` request. msgspec checks it as it parses, in less time than parsing alone takes elsewhere."""
+
+import re
+from collections.abc import Mapping
+from datetime import date
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from skydew.errors import InvalidValueError, MalformedInputError
+
+_Parsed = TypeVar("_Parsed")
+
+Code = Annotated[str, Meta(min_length=1, max_length=16)]
+Codes = Annotated[list[Code], Meta(max_length=1000)]
+Time = Annotated[str, Meta(max_length=40, description="ISO 8601: local to its airport, with an offset, or a date.")]
+Amount = Annotated[float, Meta(gt=0)] | Annotated[str, Meta(max_length=40, description="A decimal, such as 120.58.")]
+Nights = Annotated[int, Meta(ge=0, le=10_000)]
+Features = Annotated[dict[str, float | str | bool | None], Meta(description="Extra inputs that the bundle declares.")]
+
+
+class Part(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    """Refuses fields that it does not know."""
+
+
+class Leg(Part):
+    """One direction of a trip. `duration_minutes` wins over the two times."""
+
+    departure: Time | None = None
+    arrival: Time | None = None
+    duration_minutes: float | None = None
+    stops: Annotated[int, Meta(ge=0, le=100)] | None = None
+    carrier: Code | Annotated[list[Code], Meta(max_length=32)] | None = None
+
+
+class Outbound(Leg, kw_only=True):
+    """The first direction of a trip. `duration_minutes` wins over the two times."""
+
+    departure: Time
+
+
+class Candidate(Part):
+    """An offer. Places are IATA airport or city codes."""
+
+    id: Annotated[str, Meta(max_length=1024)]
+    origin: Code
+    destination: Code
+    price: Amount
+    outbound: Outbound
+    inbound: Leg | None = None
+    currency: Code | None = None
+    features: Features | None = None
+
+
+class Query(Part):
+    """What was searched for. Bounds are inclusive, and an empty list means any."""
+
+    searched_on: date | None = None
+    origins: Codes | None = None
+    destinations: Codes | None = None
+    depart_from: date | None = None
+    depart_to: date | None = None
+    weekdays: Annotated[list[Code], Meta(max_length=64, description="Of departure: mon, tue and so on.")] | None = None
+    min_nights: Nights | None = None
+    max_nights: Nights | None = None
+    max_price: Amount | None = None
+    currency: Code | None = None
+    features: Features | None = None
+
+
+class User(Part):
+    """What is known of the traveller."""
+
+    home_airport: Code | None = None
+    recent_destinations: Codes | None = None
+    typical_price: Amount | None = None
+    preferred_carriers: Codes | None = None
+    features: Features | None = None
+
+
+class RankRequest(Part):
+    """A search and its offers, all in one currency."""
+
+    candidates: list[Candidate]
+    query: Query | None = None
+    user: User | None = None
+    top_k: Annotated[int, Meta(ge=1, description="How many to return; by default, all.")] | None = None
+
+
+def _reworded(error: msgspec.ValidationError) -> InvalidValueError:
+    message, _, path = str(error).rpartition(" - at `$") if " - at `$" in str(error) else (str(error), "", "")
+    field = path.strip(".`")
+    if named := re.fullmatch(r"Object (contains unknown|missing required) field `(.*)`", message, re.DOTALL):
+        field = f"{field}.{named[2][:60]}".lstrip(".")
+        message = "unknown field; remove it or check its spelling" if "unknown" in named[1] else "is required"
+    return InvalidValueError(f"{field}: {message}" if field else message)
+
+
+def parse(document: bytes | Mapping[str, Any] | msgspec.Struct, kind: type[_Parsed]) -> _Parsed:
+    """Check JSON, a dict, or a model that was built by hand and so never checked."""
+    try:
+        if isinstance(document, bytes):
+            return msgspec.json.decode(document.removeprefix(b"\xef\xbb\xbf"), type=kind)
+        return msgspec.convert(msgspec.to_builtins(document, enc_hook=_plain), kind)
+    except msgspec.ValidationError as error:
+        raise _reworded(error) from error
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise MalformedInputError(f"not valid JSON in UTF-8: {error}") from error
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's scalars and arrays, as they come out of a data frame."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise InvalidValueError(f"a request holds only JSON values (got {type(value).__name__})")

@@ -1,0 +1,78 @@
+"""A graph running in ONNX Runtime."""
+
+from typing import Any, Literal
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from skydew.bundle import Bundle, Precision
+from skydew.errors import BundleError, InvalidValueError
+
+Device = Literal["auto", "cpu", "cuda"]
+
+_CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+
+
+def session_options(threads: int = 1) -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    # Left alone, it counts the host's cores, and idle sessions spin and starve each other.
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # It would keep a memory plan for every input shape that it has seen.
+    options.enable_mem_pattern = False
+    options.log_severity_level = 3
+    return options
+
+
+def _open(graph: bytes, threads: int, providers: list[Any]) -> onnxruntime.InferenceSession:
+    try:
+        return onnxruntime.InferenceSession(graph, session_options(threads), providers, enable_fallback=False)
+    except Exception as error:  # Its exceptions share no other base.
+        raise BundleError(f"ONNX Runtime cannot load the graph: {error}") from error
+
+
+def _open_on_cuda(bundle: Bundle, threads: int) -> onnxruntime.InferenceSession | str:
+    """A session, or the reason that there is none."""
+    if _CUDA not in onnxruntime.get_available_providers():
+        return "onnxruntime-gpu is not installed"
+    if "float32" not in bundle.graphs:
+        return "the bundle has no float graph"
+    # An exhaustive search would run again for every new image size.
+    cuda = (_CUDA, {"cudnn_conv_algo_search": "HEURISTIC"})
+    try:
+        session = _open(bundle.graphs["float32"], threads, [cuda, _CPU])
+    except BundleError as error:
+        return str(error)
+    # Without a GPU or its libraries, it only logs and runs on the CPU.
+    return session if _CUDA in session.get_providers() else "no GPU, or no CUDA and cuDNN libraries"
+
+
+class Graph:
+    """Safe to run from several threads at once."""
+
+    def __init__(self, bundle: Bundle, device: Device = "cpu", threads: int = 1) -> None:
+        if device not in ("auto", "cpu", "cuda"):
+            raise InvalidValueError(f"device must be auto, cpu or cuda (got {device!r})")
+        session = "asked for" if device == "cpu" else _open_on_cuda(bundle, threads)
+        self.device, self.device_reason = "cuda", "CUDA is usable"
+        self.precision: Precision = "float32"
+        if isinstance(session, str):
+            if device == "cuda":
+                raise InvalidValueError(f"CUDA cannot be used: {session}. Use the device auto or cpu")
+            self.device, self.device_reason = "cpu", session
+            self.precision = "int8" if "int8" in bundle.graphs else "float32"
+            session = _open(bundle.graphs[self.precision], threads, [_CPU])
+        self._session = session
+        self._outputs = [output.name for output in session.get_outputs()]
+
+    def run(self, **inputs: NDArray[Any]) -> list[NDArray[np.float32]]:
+        if self.device == "cpu":
+            return list(self._session.run(self._outputs, inputs))
+        binding = self._session.io_binding()
+        for name, value in inputs.items():
+            binding.bind_cpu_input(name, np.ascontiguousarray(value))
+        for name in self._outputs:
+            binding.bind_output(name, "cuda")
+        self._session.run_with_iobinding(binding)
+        return list(binding.copy_outputs_to_cpu())

@@ -1,0 +1,28 @@
+"""Strict pydantic models, and their errors in plain words."""
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+_SHOWN = 5
+
+
+class StrictModel(BaseModel):
+    """Refuses unknown fields, NaN and infinity."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def explain(error: ValidationError) -> str:
+    """Name the first few bad fields, as in `candidates[3].price: ...`."""
+    faults = []
+    for fault in error.errors(include_url=False, include_context=False)[:_SHOWN]:
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step[:60]}" for step in fault["loc"])
+        field = "".join(steps).lstrip(".")
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            message = "unknown field; remove it or check its spelling"
+        elif isinstance(fault["input"], str | int | float) and fault["type"] != "json_invalid":
+            message += f" (got {fault['input']!r:.60})"
+        faults.append(f"{field}: {message}" if field else message)
+    if error.error_count() > _SHOWN:
+        faults.append(f"and {error.error_count() - _SHOWN} more")
+    return "; ".join(faults)
