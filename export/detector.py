@@ -32,7 +32,10 @@ _COMPARED_SIZES = ((32, 32), (320, 320), (96, 448), (640, 352))
 def _around_an_object(image: LabelledImage, width: int, height: int) -> Pixels:
     """Real pixels of any size: a smaller image is mirrored outwards."""
     x, y = image.boxes[0, :2] if len(image.boxes) else (0, 0)
-    x0, y0 = int(max(0, min(x - width / 2, image.width - width))), int(max(0, min(y - height / 2, image.height - height)))
+    x0, y0 = (
+        int(max(0, min(x - width / 2, image.width - width))),
+        int(max(0, min(y - height / 2, image.height - height))),
+    )
     with open_image(image.path) as opened:
         pixels = opened.read(Window(x0, y0, min(x0 + width, image.width), min(y0 + height, image.height))).pixels
     return np.pad(pixels, ((0, height - len(pixels)), (0, width - pixels.shape[1]), (0, 0)), "symmetric")
@@ -64,7 +67,9 @@ def build(checkpoint: Checkpoint, recipe: DetectorRecipe, int8: bool) -> tuple[B
             task="detector",
             name=recipe.name,
             classes=classes,
-            category_ids=[labels.category_ids[c] for c in classes] if labels.category_ids.keys() >= set(classes) else None,
+            category_ids=[labels.category_ids[c] for c in classes]
+            if labels.category_ids.keys() >= set(classes)
+            else None,
             score_threshold=0.5,
             preprocessing=preprocessing.model_dump(exclude_none=True),
         )
@@ -89,7 +94,9 @@ def build(checkpoint: Checkpoint, recipe: DetectorRecipe, int8: bool) -> tuple[B
         detector = Detector(bundle, "cpu")
         float_ap, scores = scores.summary()["AP"], evaluate(detector.scanner, validation, len(classes))
         checks.check_int8_loss(float_ap, scores.summary()["AP"])
-        print(f"AP on {len(validation)} validation images: {float_ap:.4f} in float, {scores.summary()['AP']:.4f} in int8")
+        print(
+            f"AP on {len(validation)} validation images: {float_ap:.4f} in float, {scores.summary()['AP']:.4f} in int8"
+        )
 
     bundle.manifest.accuracy = scores.summary()
     bundle.manifest.score_threshold = detector.score_threshold = scores.best_threshold()

@@ -20,7 +20,7 @@ from skydew.models.ranker.store import LABELS
 from skydew.models.ranker.training import score_rows, torch_scorer
 from skydew.ranking.features import FeatureSpec
 from skydew.ranking.ranker import REFERENCE_CANDIDATES, Ranker
-from skydew.samples import sample_search
+from skydew.ranking.sample import sample_search
 
 _COMPARED_SIZES = (1, 7, REFERENCE_CANDIDATES, 5000)
 

@@ -1,0 +1,1 @@
+"""Open-loop load with Locust, the latency gate, and benchmarks."""

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from skydew.errors import InvalidValueError
+from skydew.models import distributed
 from skydew.models.checkpoint import Checkpoint
 from skydew.models.optimizer import Optimizer
 from skydew.models.recipe import BaseRecipe, Training
@@ -35,7 +36,7 @@ class Job(Protocol):
         """Set the weights of a run that starts afresh."""
 
     def batch(self, step: int, device: torch.device) -> Any:
-        """Depends on the seed and the step alone, which makes resumption exact."""
+        """This process's share. It depends on the seed and the step alone, which makes resumption exact."""
 
     def validate(self, student: Any) -> dict[str, float]:
         """Metrics; the first one picks the best checkpoint."""
@@ -129,25 +130,25 @@ def fit(job: Job, recipe: BaseRecipe) -> Path:
     training = recipe.training
     device, bf16 = choose_device(training)
     run = _Run(job, recipe, device)
-    job.module.train()
+    module, first = distributed.replicated(job.module).train(), distributed.rank() == 0
     recent: dict[str, list[float]] = defaultdict(list)
     # A log file gets a line now and then, not ten a second.
     pause = 0.1 if sys.stderr.isatty() else 30
-    with tqdm(desc=recipe.name, total=training.steps, initial=run.step, mininterval=pause) as bar:
+    with tqdm(desc=recipe.name, total=training.steps, initial=run.step, mininterval=pause, disable=not first) as bar:
         while run.step < training.steps:
             torch.manual_seed(training.seed * training.steps + run.step)
             batch = job.batch(run.step, device)
             with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
-                terms: dict[str, Tensor] = job.module(batch)
+                terms: dict[str, Tensor] = module(batch)
             loss = torch.stack(list(terms.values())).sum()
             if not loss.isfinite():
-                raise InvalidValueError(
-                    f"the loss is {loss.item()} at step {run.step}; lower training.learning_rate"
-                )
+                raise InvalidValueError(f"the loss is {loss.item()} at step {run.step}; lower training.learning_rate")
             loss.backward()  # type: ignore[no-untyped-call]
             run.optimizer.step(run.step)
             run.update_average()
             run.step += 1
+            if not first:
+                continue
             for name, term in terms.items():
                 recent[name].append(term.item())
             bar.set_postfix(loss=f"{loss.item():.3f}", refresh=False)

@@ -1,7 +1,5 @@
 """From a recipe file to a trained checkpoint."""
 
-import ctypes
-import platform
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,18 +7,18 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from skydew.allocator import reuse_blocks_up_to
 from skydew.errors import InvalidValueError
+from skydew.models import distributed
 from skydew.models.detector.recipe import DetectorRecipe
 from skydew.models.detector.training import DetectorJob
-from skydew.models.loop import fit
+from skydew.models.loop import choose_device, fit
 from skydew.models.ranker.recipe import RankerRecipe
 from skydew.models.ranker.training import RankerJob
 from skydew.validation import explain
 
 RECIPES = Path(__file__).parent / "recipes"
 Recipe = DetectorRecipe | RankerRecipe
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def _override(document: dict[str, Any], setting: str) -> None:
@@ -60,14 +58,10 @@ def read_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
     return parse_recipe(document, path, overrides)
 
 
-def _keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, and the next step faults it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(setting, 1 << 30)
-
-
 def train(recipe: Recipe) -> Path:
     """Returns the best checkpoint's path."""
-    _keep_freed_memory()
-    return fit(DetectorJob(recipe) if isinstance(recipe, DetectorRecipe) else RankerJob(recipe), recipe)
+    reuse_blocks_up_to(1 << 30)
+    with distributed.joined(choose_device(recipe.training)[0]):
+        with distributed.first_process_first():
+            job = DetectorJob(recipe) if isinstance(recipe, DetectorRecipe) else RankerJob(recipe)
+        return fit(job, recipe)

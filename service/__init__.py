@@ -1,0 +1,1 @@
+"""The HTTP service: routes, scheduling, metrics and the playground."""

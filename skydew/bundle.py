@@ -15,6 +15,8 @@ from skydew.validation import explain
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
 BUDGET_MS = 30.0
+OBJECTIVE = 0.99
+"""The share of eligible requests that must be answered within the budget."""
 
 Task = Literal["detector", "ranker"]
 Precision = Literal["int8", "float32"]

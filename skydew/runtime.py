@@ -1,5 +1,7 @@
 """A graph running in ONNX Runtime."""
 
+import io
+from contextlib import redirect_stdout
 from typing import Any, Literal
 
 import numpy as np
@@ -35,9 +37,12 @@ def _open(graph: bytes, threads: int, providers: list[Any]) -> onnxruntime.Infer
 def _open_on_cuda(bundle: Bundle, threads: int) -> onnxruntime.InferenceSession | str:
     """A session, or the reason that there is none."""
     if _CUDA not in onnxruntime.get_available_providers():
-        return "onnxruntime-gpu is not installed"
+        return "onnxruntime-gpu is not installed, or onnxruntime was installed over it"
     if "float32" not in bundle.graphs:
         return "the bundle has no float graph"
+    # It finds CUDA libraries that pip installed, and prints what it does not find.
+    with redirect_stdout(io.StringIO()):
+        onnxruntime.preload_dlls()
     # An exhaustive search would run again for every new image size.
     cuda = (_CUDA, {"cudnn_conv_algo_search": "HEURISTIC"})
     try:

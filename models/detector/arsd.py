@@ -13,6 +13,7 @@ from skydew.models.detector.mcfi import core_mask, imitation_loss
 from skydew.models.detector.network import DetectorNetwork, Prediction
 from skydew.models.detector.recipe import Distillation
 from skydew.models.detector.ssrd import regression_loss
+from skydew.models.distributed import normaliser
 
 
 class Batch(NamedTuple):
@@ -70,12 +71,17 @@ class DetectorTraining(nn.Module):
             terms["class imitation"] = settings.class_weight * imitation_loss(student.logits, teacher.logits, mask)
         if settings.box_weight:
             terms["box distillation"] = settings.box_weight * regression_loss(
-                student.boxes, teacher.boxes, anchors, positives, batch.truths,
-                settings.selection, settings.position_weights,
+                student.boxes,
+                teacher.boxes,
+                anchors,
+                positives,
+                batch.truths,
+                settings.selection,
+                settings.position_weights,
             )
         if settings.soft_label_weight:
             soft = quality_focal_loss(student.logits, teacher.logits.sigmoid()).sum()
-            terms["soft label"] = settings.soft_label_weight * soft / max(1, len(positives.cell))
+            terms["soft label"] = settings.soft_label_weight * soft / normaliser(torch.ones_like(positives.cell).sum())
         return terms
 
     def _imitation_mask(self, batch: Batch, student: Prediction, settings: Distillation) -> Tensor:

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from skydew.detection.window import Window
 from skydew.detection.pixels import PIXEL_MEAN, Pixels, resample
+from skydew.detection.window import Window
 from skydew.models.detector.image_cache import ImageCache
 from skydew.models.detector.labels.dataset import LabelledImage
 from skydew.models.detector.recipe import Augmentation

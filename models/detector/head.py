@@ -20,9 +20,7 @@ class Tower(nn.Module):
 
     def __init__(self, channels: int, depth: int, levels: int) -> None:
         super().__init__()
-        self.convs = nn.ModuleList(
-            nn.Conv2d(channels, channels, 3, padding=1, bias=False) for _ in range(depth)
-        )
+        self.convs = nn.ModuleList(nn.Conv2d(channels, channels, 3, padding=1, bias=False) for _ in range(depth))
         self.norms = nn.ModuleList(nn.BatchNorm2d(channels) for _ in range(depth * levels))
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:

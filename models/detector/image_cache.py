@@ -3,9 +3,9 @@
 from collections import OrderedDict
 from pathlib import Path
 
-from skydew.detection.window import Window
 from skydew.detection.pixels import Pixels
 from skydew.detection.reading import open_image
+from skydew.detection.window import Window
 
 # A larger image is read window by window: decoding it whole would cost more than it saves.
 _MAX_CACHED_PIXELS = 2048 * 2048

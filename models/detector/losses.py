@@ -7,6 +7,7 @@ from torchvision.ops import generalized_box_iou_loss, sigmoid_focal_loss
 
 from skydew.models.detector.assignment import Assignment
 from skydew.models.detector.network import Prediction
+from skydew.models.distributed import normaliser
 
 
 def paired_iou(first: Tensor, second: Tensor) -> Tensor:
@@ -32,12 +33,12 @@ def quality_focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
 def weighted_giou_loss(boxes: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """2·Σ w·(1 − GIoU) / Σ w over N pairs, and 0 where there are none."""
     losses: Tensor = generalized_box_iou_loss(boxes, targets)
-    return 2 * (weights * losses).sum() / weights.sum().clamp(min=1e-6)
+    return 2 * (weights * losses).sum() / normaliser(weights.sum(), 1e-6)
 
 
 def detection_loss(prediction: Prediction, positives: Assignment) -> dict[str, Tensor]:
     at = (positives.image, positives.cell)
-    count = max(1, len(positives.cell))
+    count = normaliser(torch.ones_like(positives.cell).sum())
     boxes = prediction.boxes[at]
     central = centerness(prediction.centres[positives.cell], positives.boxes)
     targets = torch.zeros_like(prediction.logits)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from skydew.models.detector.recipe import Distillation
+from skydew.models.distributed import normaliser
 
 
 def core_mask(
@@ -29,4 +30,4 @@ def imitation_loss(student: Tensor, teacher: Tensor, mask: Tensor) -> Tensor:
     """Σ M·(student − teacher)² / 2N for values [B, A, C], where N counts the cells of `mask` [B, A]."""
     marked = mask > 0
     errors = (student[marked].float() - teacher[marked].float()).square().sum(dim=1)
-    return (mask[marked] * errors).sum() / (2 * marked.sum().clamp(min=1))
+    return (mask[marked] * errors).sum() / (2 * normaliser(marked.sum()))

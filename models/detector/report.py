@@ -7,11 +7,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from skydew.detection.detector import Detector
 from skydew.detection.reading import open_image
 from skydew.detection.window import Window
 from skydew.files import replacing
+from skydew.models.detector.labels import read_labels
 from skydew.models.detector.labels.dataset import LabelledImage
-from skydew.models.detector.scoring import Outcome, Scores
+from skydew.models.detector.recipe import LabelSource
+from skydew.models.detector.scoring import Outcome, Scores, evaluate
 
 _SHEET_COLUMNS, _SHOWN = 6, 12
 _THUMBNAIL = 256
@@ -54,11 +57,15 @@ def _show(axes: Any, image: LabelledImage, outcome: Outcome, caption: str, colou
         pixels = opened.read_resampled(window, _THUMBNAIL, _THUMBNAIL).pixels
     axes.imshow(pixels, extent=(window.x0, window.x1, window.y1, window.y0))
     for box, edge, width in [*((box, "white", 0.7) for box in image.boxes.tolist()), (outcome.box, colour, 2)]:
-        axes.add_patch(Rectangle(box[:2], box[2] - box[0], box[3] - box[1], fill=False, edgecolor=edge, linewidth=width))
+        axes.add_patch(
+            Rectangle(box[:2], box[2] - box[0], box[3] - box[1], fill=False, edgecolor=edge, linewidth=width)
+        )
     axes.set_title(f"{caption} {outcome.score:.2f}\n{image.path.name}", fontsize=8, parse_math=False)
 
 
-def plot_mistakes(scores: Scores, images: list[LabelledImage], classes: list[str], threshold: float, path: Path) -> None:
+def plot_mistakes(
+    scores: Scores, images: list[LabelledImage], classes: list[str], threshold: float, path: Path
+) -> None:
     """The least-seen objects and the surest false alarms. Labelled objects are outlined in white."""
     misses = sorted((o for o in scores.objects if o.score < threshold), key=lambda o: o.score)
     alarms = sorted((o for o in scores.detections if o.score >= threshold and not o.correct), key=lambda o: -o.score)
@@ -70,3 +77,13 @@ def plot_mistakes(scores: Scores, images: list[LabelledImage], classes: list[str
             axes = part.add_subplot(_SHOWN // _SHEET_COLUMNS, _SHEET_COLUMNS, index + 1, xticks=[], yticks=[])
             _show(axes, images[outcome.image], outcome, classes[outcome.label], colour)
     _save(figure, path)
+
+
+def report(detector: Detector, source: LabelSource, plots: Path | None) -> dict[str, Any]:
+    classes, threshold = detector.classes, detector.score_threshold
+    images = read_labels(source).in_terms_of(classes)
+    scores = evaluate(detector.scanner, images, len(classes))
+    if plots:
+        plot_curves(scores, classes, plots / "precision-recall.png")
+        plot_mistakes(scores, images, classes, threshold, plots / "mistakes.png")
+    return summarise(scores, classes, threshold)

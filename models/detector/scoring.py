@@ -13,9 +13,8 @@ from pycocotools.cocoeval import COCOeval
 
 from skydew.detection.boxes import Boxes
 from skydew.detection.reading import open_image
-from skydew.errors import naming
 from skydew.detection.scanning import Scanner
-from skydew.errors import InvalidValueError
+from skydew.errors import InvalidValueError, naming
 from skydew.models.detector.labels.dataset import LabelledImage
 
 LOWEST_SCORE = 0.02
@@ -114,7 +113,9 @@ def score(images: list[LabelledImage], found: list[Boxes], classes: int) -> Scor
         where = int(cell["image_id"]), int(cell["category_id"])
         for key, match, ignored in zip(cell["dtIds"], cell["dtMatches"][_AT_50], cell["dtIgnore"][_AT_50], strict=True):
             if not ignored:
-                detections.append(Outcome(*where, guessed.anns[key]["corners"], guessed.anns[key]["score"], bool(match)))
+                detections.append(
+                    Outcome(*where, guessed.anns[key]["corners"], guessed.anns[key]["score"], bool(match))
+                )
         for key, match, ignored in zip(cell["gtIds"], cell["gtMatches"][_AT_50], cell["gtIgnore"], strict=True):
             if not ignored:
                 confidence = guessed.anns[int(match)]["score"] if match else 0.0

@@ -22,6 +22,7 @@ from skydew.models.detector.labels.dataset import LabelledImage
 from skydew.models.detector.network import DetectorNetwork
 from skydew.models.detector.recipe import Architecture, DetectorRecipe
 from skydew.models.detector.scoring import evaluate
+from skydew.models.distributed import own_share
 from skydew.models.loop import choose_device
 
 _log = logging.getLogger(__name__)
@@ -96,7 +97,9 @@ class DetectorJob:
             self._fine_tune_from(self._start)
         elif teacher and self._inherits:
             device = student.backbone.conv1.weight.device
-            inherit(student, teacher, self._crops(self._recipe.training.steps, _INHERITANCE_CROPS, device).pixels)
+            inherit(
+                student, teacher, self._crops(self._recipe.training.steps, range(_INHERITANCE_CROPS), device).pixels
+            )
         elif self._recipe.network.pretrained:
             student.backbone.load_imagenet()
 
@@ -117,11 +120,12 @@ class DetectorJob:
             ) from error
 
     def batch(self, step: int, device: torch.device) -> Batch:
-        return self._crops(step, self._recipe.training.batch_size, device)
+        count = self._recipe.training.batch_size
+        return self._crops(step, range(count)[own_share(count)], device)
 
-    def _crops(self, step: int, count: int, device: torch.device) -> Batch:
+    def _crops(self, step: int, indices: range, device: torch.device) -> Batch:
         seed = self._recipe.training.seed
-        crops = [self._sampler.sample(np.random.default_rng([seed, step, index])) for index in range(count)]
+        crops = [self._sampler.sample(np.random.default_rng([seed, step, index])) for index in indices]
         truths = [Truth(*(torch.from_numpy(part).to(device) for part in crop[1:])) for crop in crops]
         return Batch(torch.from_numpy(np.stack([crop.pixels for crop in crops])).to(device), truths)
 

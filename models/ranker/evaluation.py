@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skydew.errors import naming
-from skydew.errors import InvalidValueError
+from skydew.errors import InvalidValueError, naming
 from skydew.models.ranker.logs import read_logs
 from skydew.models.ranker.metrics import NAMES, estimates, search_metrics
 from skydew.ranking.constraints import broken

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from skydew.models.distributed import normaliser
+
 _MAX_PAIRS = 512
 
 
@@ -17,7 +19,7 @@ def base_loss(scores: Tensor, gains: Tensor, mask: Tensor) -> Tensor:
     gains = gains * mask
     totals = gains.sum(dim=1, keepdim=True)
     losses = -(gains / totals.clamp(min=1e-9) * _log_probabilities(scores, mask)).sum()
-    return losses / (totals > 0).sum().clamp(min=1)
+    return losses / normaliser((totals > 0).sum())
 
 
 def soft_loss(student: Tensor, teacher: Tensor, mask: Tensor, temperature: float) -> Tensor:
@@ -35,7 +37,7 @@ def confidence(teacher: Tensor, mask: Tensor, temperature: float, alpha: float, 
 
 def hint_loss(projected: Tensor, teacher: Tensor) -> Tensor:
     """‖P·hˢ − hᵀ‖², averaged over the real candidates' hidden vectors [candidates, size]."""
-    return (projected - teacher).square().sum(dim=1).mean()
+    return (projected - teacher).square().sum() / normaliser(teacher.new_tensor(len(teacher)))
 
 
 def pair_loss(student: Tensor, teacher: Tensor, mask: Tensor) -> Tensor:
@@ -46,7 +48,7 @@ def pair_loss(student: Tensor, teacher: Tensor, mask: Tensor) -> Tensor:
     searches, width = mask.shape
     counts = mask.sum(dim=1, keepdim=True)
     pairs = torch.arange(min(width * width, _MAX_PAIRS), device=mask.device).expand(searches, -1)
-    drawn = (torch.rand(pairs.shape, device=mask.device, dtype=torch.float64) * counts**2).long()
+    drawn = (torch.rand(pairs.shape[1], device=mask.device, dtype=torch.float64) * counts**2).long()
     pairs = torch.where(counts**2 > _MAX_PAIRS, drawn, pairs)
     first, second = (pairs // counts).clamp(max=width - 1), pairs % counts
     above = (pairs < counts**2) & (teacher.gather(1, first) > teacher.gather(1, second))

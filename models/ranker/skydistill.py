@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from skydew.models.distributed import normaliser
 from skydew.models.ranker.losses import base_loss, confidence, hint_loss, pair_loss, soft_loss
 from skydew.models.ranker.network import RankerNetwork, Scored
 from skydew.models.ranker.recipe import Distillation, Feedback
@@ -76,11 +77,15 @@ class RankerTraining(nn.Module):
         terms = {"base": base_loss(batch.padded(student.scores + bias), batch.padded(batch.gains), batch.mask)}
         if self.auxiliary:
             logits = self.auxiliary(torch.cat([student.hidden, bias[:, None]], dim=1))
-            loss = functional.binary_cross_entropy_with_logits(logits, torch.stack([batch.clicked, batch.booked], dim=1))
+            labels = torch.stack([batch.clicked, batch.booked], dim=1)
+            loss = functional.binary_cross_entropy_with_logits(logits, labels, reduction="sum")
+            loss = loss / normaliser(labels.new_tensor(labels.numel()))
             terms["auxiliary"] = self._feedback.auxiliary_weight * loss
         return terms
 
-    def _teacher_terms(self, student: Scored, teacher: Scored, batch: Batch, settings: Distillation) -> dict[str, Tensor]:
+    def _teacher_terms(
+        self, student: Scored, teacher: Scored, batch: Batch, settings: Distillation
+    ) -> dict[str, Tensor]:
         own, taught, terms = batch.padded(student.scores), batch.padded(teacher.scores), {}
         if settings.soft_weight:
             alpha = confidence(taught, batch.mask, settings.temperature, settings.alpha, settings.gamma)

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from skydew.bundle import checksum
-from skydew.errors import naming
-from skydew.errors import InvalidValueError
+from skydew.errors import InvalidValueError, naming
 from skydew.files import replacing
 from skydew.models.ranker.logs import log_files, read_logs
 from skydew.models.ranker.logs.search import Search
@@ -45,7 +44,7 @@ def surveyed(logs: Sequence[Path], wanted: list[str] | None, cache: Path) -> Fea
     return FeatureSpec.model_validate_json(path.read_bytes())
 
 
-def _rows(search: Search, spec: FeatureSpec) -> Matrix:
+def feature_rows(search: Search, spec: FeatureSpec) -> Matrix:
     offers = search.offers()
     if offers is None and spec.flights:
         raise InvalidValueError("the search has only features, but the model needs flights")
@@ -71,7 +70,7 @@ class Store:
         with replacing(self._path) as scratch, scratch.open("wb") as file:
             for where, search in _reading(logs, "Computing features"):
                 with naming(where):
-                    file.write(_rows(search, spec).tobytes())
+                    file.write(feature_rows(search, spec).tobytes())
                 end += len(search.candidates)
                 day = search.query.searched_on if search.query else None
                 index.extend((end, day_number(day) if day else UNDATED, _KINDS[search.kind]))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from skydew.errors import InvalidValueError
 from skydew.models.checkpoint import Checkpoint, load_start
+from skydew.models.distributed import own_share
 from skydew.models.ranker.losses import confidence
 from skydew.models.ranker.metrics import means, metric_table
 from skydew.models.ranker.network import RankerNetwork
@@ -25,6 +26,7 @@ _log = logging.getLogger(__name__)
 # Columns that are all 0 when a request leaves their source out, or the model does not know it.
 _OPTIONAL = (("place.", "place#"), ("place#",), ("carrier#",), ("lead.",), ("query.",), ("user.",))
 _SCALING_SEARCHES = 512
+_ALL = slice(None)
 
 
 def torch_scorer(network: RankerNetwork) -> Scorer:
@@ -90,27 +92,29 @@ class RankerJob:
         student.fit_scaling(sample.features, trained=self._start is not None)
 
     def batch(self, step: int, device: torch.device) -> Batch:
-        return self._draw(step, self._recipe.training.batch_size, device)
+        count = self._recipe.training.batch_size
+        return self._draw(step, count, device, own_share(count))
 
-    def _draw(self, step: int, count: int, device: torch.device) -> Batch:
+    def _draw(self, step: int, count: int, device: torch.device, share: slice = _ALL) -> Batch:
         recipe, splits = self._recipe, self.splits
         rng = np.random.default_rng([recipe.training.seed, step])
         exact = round(count * recipe.data.exact_share) if len(splits.exact) else 0
         chosen = np.concatenate([rng.choice(splits.train, count - exact), rng.choice(splits.exact, exact)])
-        searches = [self._shortened(rows, rng) for rows in splits.store.read(chosen)]
+        seeds = rng.integers(1 << 62, size=count)[share].tolist()
+        searches = list(map(self._shortened, splits.store.read(chosen[share]), seeds))
         sizes = np.array([len(rows) for rows in searches])
-        blanked = (rng.random((count, len(_OPTIONAL))) < recipe.feedback.blanking) @ self._optional
+        blanked = (rng.random((count, len(_OPTIONAL)))[share] < recipe.feedback.blanking) @ self._optional
         rows = np.concatenate(searches)
         features = rows[:, :-LABELS] * np.repeat(~blanked, sizes, axis=0)
         mask = np.arange(sizes.max()) < sizes[:, None]
         return Batch(*(torch.from_numpy(part).to(device) for part in (features, *rows[:, -LABELS:].T, mask)))
 
-    def _shortened(self, rows: Matrix, rng: np.random.Generator) -> Matrix:
+    def _shortened(self, rows: Matrix, seed: int) -> Matrix:
         """A long list keeps its clicked candidates, and a sample of the rest."""
         most = self._recipe.data.max_candidates
         if len(rows) <= most:
             return rows
-        return rows[np.argsort(rng.random(len(rows)) - (rows[:, -LABELS] > 0))[:most]]
+        return rows[np.argsort(np.random.default_rng(seed).random(len(rows)) - (rows[:, -LABELS] > 0))[:most]]
 
     def validate(self, student: RankerNetwork) -> dict[str, float]:
         searches = self.splits.validation_store.read(self.splits.validation)

@@ -5,11 +5,22 @@ import sys
 
 import typer
 
-from skydew.cli import training
+from skydew.cli import detecting, evaluating, ranking, serving, training
 from skydew.errors import SkydewError
 
 _EXTRAS = {
-    "train": {"torch", "torchvision", "timm", "onnx", "pycocotools", "pyarrow", "matplotlib", "lxml", "yaml", "scipy"},
+    "train": {
+        "torch",
+        "torchvision",
+        "timm",
+        "onnx",
+        "pycocotools",
+        "pyarrow",
+        "matplotlib",
+        "lxml",
+        "yaml",
+        "dateutil",
+    },
     "loadtest": {"locust", "gevent"},
 }
 
@@ -20,7 +31,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (training.train, training.export):
+for command in (
+    serving.serve,
+    detecting.detect,
+    ranking.rank,
+    training.train,
+    training.export,
+    evaluating.evaluate,
+    evaluating.inspect,
+    ranking.simulate,
+    serving.loadtest,
+):
     app.command()(command)
 
 

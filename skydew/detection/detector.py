@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, Self, overload
 
 import numpy as np
@@ -20,10 +21,9 @@ from skydew.detection.image import Image, Mapper
 from skydew.detection.options import DetectOptions
 from skydew.detection.pixels import Pixels
 from skydew.detection.reading import ImageInput, open_image
-from skydew.errors import naming
 from skydew.detection.results import Detection, DetectResponse, ImageResult
 from skydew.detection.scanning import Scanner
-from skydew.errors import BundleError, InvalidValueError
+from skydew.errors import BundleError, InvalidValueError, naming
 from skydew.runtime import Device, Graph
 from skydew.stages import Stages
 from skydew.validation import explain
@@ -44,6 +44,12 @@ class Scene:
 Finding = tuple[ImageResult, Placement | None]
 
 
+def _infer(graph: Graph, pixels: Pixels) -> tuple[Floats, Floats]:
+    """Not a method: a cycle through the scanner would keep a replaced model in memory."""
+    boxes, scores = graph.run(pixels=pixels[None])
+    return boxes[0], scores[0]
+
+
 class Detector:
     """Finds objects in images. `load` and `detect` are public; one instance may serve many threads."""
 
@@ -57,8 +63,8 @@ class Detector:
         except ValidationError as error:
             raise BundleError(f"the manifest's preprocessing: {explain(error)}") from error
         self.graph = Graph(bundle, device, threads)
-        self.scanner = Scanner(self._infer, self._preprocessing)
-        if self._infer(np.zeros((128, 128, 3), np.uint8))[1].shape[1] != len(self.classes):
+        self.scanner = Scanner(partial(_infer, self.graph), self._preprocessing)
+        if _infer(self.graph, np.zeros((128, 128, 3), np.uint8))[1].shape[1] != len(self.classes):
             raise BundleError("the manifest and the graph differ in their number of classes")
 
     @classmethod
@@ -141,7 +147,3 @@ class Detector:
         if options.format == "geojson":
             return geojson.collection(self.model, [(result, at) for result, at in findings if at])
         return DetectResponse(self.model, [result for result, _ in findings])
-
-    def _infer(self, pixels: Pixels) -> tuple[Floats, Floats]:
-        boxes, scores = self.graph.run(pixels=pixels[None])
-        return boxes[0], scores[0]

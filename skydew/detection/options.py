@@ -33,7 +33,9 @@ class DetectOptions(StrictModel):
     """The values of black and white, for images that are not 8-bit."""
     tile: str | None = Field(None, pattern=r"^(auto|[0-9]{1,2}/[0-9]{1,10}/[0-9]{1,10})$", examples=["18/77198/98572"])
     """The image is this XYZ web-map tile, z/x/y. `auto` reads it from each file's path."""
-    bounds: Annotated[tuple[float, float, float, float] | None, _Commas] = Field(None, examples=["4.75,52.3,4.76,52.31"])
+    bounds: Annotated[tuple[float, float, float, float] | None, _Commas] = Field(
+        None, examples=["4.75,52.3,4.76,52.31"]
+    )
     """The image's west, south, east and north edges, in `crs`."""
     crs: str | None = Field(None, pattern=r"^[A-Za-z][A-Za-z0-9_]{1,15}:[A-Za-z0-9]{1,20}$", examples=["EPSG:4326"])
     """The coordinate system of `bounds`, or of a file that has a grid but names none."""

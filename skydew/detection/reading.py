@@ -3,8 +3,6 @@
 import io
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -42,6 +40,10 @@ def find_images(folder: Path) -> list[Path]:
         folders[:] = [name for name in folders if not name.startswith(".")]
         found += [Path(parent, name) for name in files if not name.startswith(".")]
     return sorted(path for path in found if path.suffix.lower() in SUFFIXES)
+
+
+def is_image(content: bytes) -> bool:
+    return bool(_SIGNATURES.match(content))
 
 
 def _has_sidecar(path: Path) -> bool:

@@ -130,7 +130,9 @@ class Offers:
             return np.array([amount(price, self._field(row, "price")) for row, price in enumerate(given)])
 
     def _legs(self, legs: Sequence[Leg], name: str, start: Zones, end: Zones) -> Legs:
-        departure = read_times([leg.departure or "" for leg in legs], start, lambda i: self._field(i, f"{name}.departure"))
+        departure = read_times(
+            [leg.departure or "" for leg in legs], start, lambda i: self._field(i, f"{name}.departure")
+        )
         arrival = read_times([leg.arrival or "" for leg in legs], end, lambda i: self._field(i, f"{name}.arrival"))
         minutes = _numbers([leg.duration_minutes for leg in legs])
         rows = np.flatnonzero(np.isnan(minutes) & departure.timed & arrival.timed)

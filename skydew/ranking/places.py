@@ -47,7 +47,9 @@ def known_places() -> dict[str, Place]:
     for code in cities.keys() | _ALSO_IN_CITY.keys():
         members = [member for member in cities.get(code, []) + _ALSO_IN_CITY.get(code, []) if member in places]
         if members:
-            places[code] = places[code if code in members else members[0]]._replace(airports=frozenset([code, *members]))
+            places[code] = places[code if code in members else members[0]]._replace(
+                airports=frozenset([code, *members])
+            )
     return places
 
 

@@ -81,7 +81,12 @@ class Ranker:
         return RankResponse(self.model, offers.warnings + warnings, list(ranking))
 
     def score(
-        self, candidates: Sequence[Candidate], query: Query, user: User, offers: Offers | None, stages: Stages | None = None
+        self,
+        candidates: Sequence[Candidate],
+        query: Query,
+        user: User,
+        offers: Offers | None,
+        stages: Stages | None = None,
     ) -> tuple[NDArray[np.float64], list[Notice]]:
         matrix, warnings = self.spec.matrix(candidates, query, user, offers)
         if stages:

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skydew.detection.reading import SUFFIXES, find_images, open_image
-from skydew.errors import naming
-from skydew.errors import InvalidValueError
+from skydew.errors import InvalidValueError, naming
 from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
 
 _log = logging.getLogger(__name__)

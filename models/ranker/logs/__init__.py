@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from skydew.errors import naming
-from skydew.errors import InvalidValueError
+from skydew.errors import InvalidValueError, naming
 from skydew.models.ranker.logs.letor import read_letor
 from skydew.models.ranker.logs.search import Search
 from skydew.models.ranker.logs.tables import read_csv, read_parquet

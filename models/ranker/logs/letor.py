@@ -5,8 +5,7 @@ from itertools import groupby, repeat
 from pathlib import Path
 from typing import Any
 
-from skydew.errors import naming
-from skydew.errors import InvalidValueError
+from skydew.errors import InvalidValueError, naming
 from skydew.models.ranker.logs.search import Search
 from skydew.ranking.request import parse
 

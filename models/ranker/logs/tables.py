@@ -11,8 +11,7 @@ from typing import Any
 import pyarrow
 from pyarrow import parquet
 
-from skydew.errors import naming
-from skydew.errors import InvalidValueError
+from skydew.errors import InvalidValueError, naming
 from skydew.models.ranker.logs import cells
 from skydew.models.ranker.logs.columns import Column, column_named
 from skydew.models.ranker.logs.search import Search
@@ -67,7 +66,9 @@ class _Table:
         try:
             return column.convert(row[1][index])
         except (ValueError, TypeError) as error:
-            raise InvalidValueError(f"{self._place}{row[0]}: {self._header[index]} {row[1][index]!r:.60} {error}") from error
+            raise InvalidValueError(
+                f"{self._place}{row[0]}: {self._header[index]} {row[1][index]!r:.60} {error}"
+            ) from error
 
     def _fill(self, target: dict[str, Any], column: Column, index: int, row: Row) -> None:
         if cells.is_missing(row[1][index]):

@@ -67,7 +67,9 @@ def _flights(km: Floats, spread: float, nonstop_share: Floats, rng: np.random.Ge
     log_fare = rng.normal(0, spread, count) - rng.normal(0.05, 0.1) * stops
     changes = (stops > 0) & (rng.random(count) < 0.3)
     carrier = rng.integers(rng.integers(1, 6), size=count)
-    return Flights(np.floor(hour * 12) / 12, minutes.round(), stops, carrier, changes, log_fare, rng.normal(0, 0.3, count))
+    return Flights(
+        np.floor(hour * 12) / 12, minutes.round(), stops, carrier, changes, log_fare, rng.normal(0, 0.3, count)
+    )
 
 
 def offer(

@@ -64,7 +64,9 @@ def _fuzzy(traveller: Traveller, round_trip: bool, today: int, rng: np.random.Ge
 def _airlines(market: Market) -> list[list[list[str]]]:
     """For each direction, each offer's airlines."""
     based = world().airlines
-    flying = {there: (based[market.origin][:3] + based[there][:2] or ["TK"]) for there in set(market.destination.tolist())}
+    flying = {
+        there: (based[market.origin][:3] + based[there][:2] or ["TK"]) for there in set(market.destination.tolist())
+    }
     routes = [flying[there] for there in market.destination.tolist()]
     return [
         [

@@ -104,7 +104,9 @@ def utility(traveller: Traveller, market: Market, airlines: list[list[str]], rng
     """`airlines` are those that each offer flies with."""
     tastes = traveller.tastes
     # Between a logarithm and a straight line, so that fares past the budget hurt more.
-    dearness = (market.price / len(market.legs) / np.sqrt(traveller.budget * np.median(market.price) / len(market.legs))) ** 0.3
+    dearness = (
+        market.price / len(market.legs) / np.sqrt(traveller.budget * np.median(market.price) / len(market.legs))
+    ) ** 0.3
     total = _trip_appeal(traveller, market, rng) - tastes.price * dearness / 0.3
     for flights, ideal in zip(market.legs, _ideal_hours(traveller, float(market.nights.mean()), rng), strict=False):
         total += _leg_utility(flights, market, ideal, tastes)

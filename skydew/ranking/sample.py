@@ -1,4 +1,4 @@
-"""Made-up reference requests, for warming up, timing and load tests."""
+"""A made-up reference search, for warming up, timing and load tests."""
 
 import random
 from datetime import datetime, timedelta
@@ -29,7 +29,12 @@ def sample_search(count: int = 500, seed: int = 0) -> dict[str, Any]:
                 "inbound": {"departure": returning, "duration_minutes": minutes, "stops": stops, "carrier": carrier},
             }
         )
-    query = {"searched_on": "2026-12-25", "origins": ["PEK"], "depart_from": "2027-01-01", "depart_to": "2027-01-31"}
-    query |= {"weekdays": ["thu"], "min_nights": 3, "max_nights": 5, "max_price": 3000, "currency": "CNY"}  # type: ignore[dict-item]
+    query: dict[str, Any] = {
+        "searched_on": "2026-12-25",
+        "origins": ["PEK"],
+        "depart_from": "2027-01-01",
+        "depart_to": "2027-01-31",
+    }
+    query |= {"weekdays": ["thu"], "min_nights": 3, "max_nights": 5, "max_price": 3000, "currency": "CNY"}
     user = {"home_airport": "PEK", "recent_destinations": ["KIX"], "typical_price": 2200, "preferred_carriers": ["CA"]}
     return {"query": query, "user": user, "candidates": candidates}

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: install install-all install-gpu serve test test-install lint peers
+
+# Enough to serve, detect and rank: no torch.
+install: .venv/.base
+
+# Also training, load tests and the development tools.
+install-all: .venv/.all
+
+# The CPU and GPU wheels of ONNX Runtime share a folder, so one replaces the other.
+install-gpu: install
+	$(BIN)/pip uninstall --yes onnxruntime onnxruntime-gpu
+	$(PIP) "onnxruntime-gpu[cuda,cudnn]"
+
+serve: install
+	$(BIN)/skydew serve $(ARGS)
+
+test: install-all
+	$(BIN)/pytest $(ARGS)
+
+# The wheel, a git URL, the Dockerfile's commands and the GPU wheel, each in a new environment.
+test-install: install-all
+	$(BIN)/pytest -m install $(ARGS)
+
+lint: install-all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The servers that the benchmarks compare with, apart from the project's own dependencies.
+peers:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet -c constraints.txt -r loadtest/benchmarks/peers/requirements.txt
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --editable .
+	touch $@
+
+.venv/.all: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --editable ".[train,loadtest,dev]"
+	touch $@ .venv/.base

@@ -1,0 +1,100 @@
+"""Starting servers on loopback, and measuring processes."""
+
+import http.client
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+
+SKYDEW = (sys.executable, "-m", "skydew")
+_START_SECONDS = 120
+
+
+class Server(NamedTuple):
+    port: int
+    process: psutil.Process
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def megabytes(self) -> float:
+        return float(self.process.memory_info().rss / 1e6)
+
+    def connect(self) -> http.client.HTTPConnection:
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=600)
+
+    def ask(self, path: str, body: bytes | None = None, patient: bool = False) -> tuple[int, bytes]:
+        connection = self.connect()
+        try:
+            return exchange(connection, path, body, patient)
+        finally:
+            connection.close()
+
+
+def exchange(
+    connection: http.client.HTTPConnection, path: str, body: bytes | None, patient: bool = False
+) -> tuple[int, bytes]:
+    headers = {"Content-Type": "application/octet-stream"} | ({"X-Deadline-Ms": "600000"} if patient else {})
+    connection.request("GET" if body is None else "POST", path, body, headers)
+    response = connection.getresponse()
+    return response.status, response.read()
+
+
+@contextmanager
+def serving(command: Sequence[object] = (*SKYDEW, "serve"), probe: bytes | None = None) -> Iterator[Server]:
+    """Run a server that takes `--port`, until it answers `probe` at /detect, or else /readyz."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    silent = subprocess.DEVNULL
+    process = psutil.Popen([*map(str, command), "--port", str(port)], stdout=silent, stderr=silent)
+    try:
+        server, status, deadline = Server(port, process), 0, time.monotonic() + _START_SECONDS
+        while status != 200:
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{command} did not start")
+            time.sleep(0.2)
+            with suppress(OSError):
+                status = server.ask("/detect" if probe else "/readyz", probe)[0]
+        yield server
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for each in [process, *process.children(recursive=True)]:
+                each.kill()
+        process.wait()
+
+
+def side_by_side(rounds: int, **calls: Callable[[int], object]) -> dict[str, tuple[float, float]]:
+    """Each call's p50 and p99 in ms. They take turns, so that a drift in the machine's speed hits all alike."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for block in range(0, rounds, 20):
+        for name, call in calls.items():
+            call(block)
+            for index in range(block, block + 20):
+                start = time.perf_counter()
+                call(index)
+                times[name].append(1000 * (time.perf_counter() - start))
+    return {name: (float(np.median(each)), float(np.percentile(each, 99))) for name, each in times.items()}
+
+
+def run_measured(*command: object) -> tuple[float, float]:
+    """A command's seconds and peak megabytes."""
+    start = time.perf_counter()
+    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+    peak = 0.0
+    while process.poll() is None:
+        # The kernel's own high-water mark. The one from wait4 would include this process's, from before the exec.
+        with suppress(OSError, StopIteration), open(f"/proc/{process.pid}/status") as status:  # noqa: PTH123
+            peak = int(next(line for line in status if line.startswith("VmHWM")).split()[1]) * 1024 / 1e6
+        time.sleep(0.02)
+    if process.returncode != os.EX_OK:
+        raise RuntimeError(f"{command} failed")
+    return time.perf_counter() - start, peak

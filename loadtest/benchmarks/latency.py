@@ -1,0 +1,49 @@
+"""One request at a time: at the client, beside the graph alone and beside orjson's parsing."""
+
+from pathlib import Path
+
+import msgspec
+import orjson
+import simplejpeg
+import typer
+
+from skydew.detection.detector import REFERENCE_SIDE, Detector
+from skydew.detection.pixels import pad, resample
+from skydew.loadtest import payloads
+from skydew.loadtest.benchmarks.harness import exchange, serving, side_by_side
+from skydew.machine import describe_machine
+from skydew.ranking.ranker import Ranker
+from skydew.ranking.sample import sample_search
+
+
+def main(tiles: Path | None = None, rounds: int = 1000) -> None:
+    detector, ranker, images = Detector.load(), Ranker.load(), payloads.tiles(tiles)
+    side = round(REFERENCE_SIDE * detector.scanner.preprocessing.input_scale)
+    inputs = [pad(resample(simplejpeg.decode_jpeg(image), side, side), 32) for image in images]
+    search, long_search = (msgspec.json.encode(sample_search(count)) for count in (500, 5000))
+    print(describe_machine())
+    with serving() as server:
+        print(f"Idle service: {server.megabytes:.0f} MB")
+        connection = server.connect()
+
+        def post(path: str, body: bytes) -> None:
+            if (status := exchange(connection, path, body)[0]) != 200:
+                raise RuntimeError(f"{path} answered {status}")
+
+        times = side_by_side(
+            rounds,
+            tile_request=lambda index: post("/detect", images[index % len(images)]),
+            tile_graph=lambda index: detector.scanner.network(inputs[index % len(inputs)]),
+            rank_request=lambda _: post("/rank", search),
+            rank_500=lambda _: msgspec.json.encode(ranker.rank(search)),
+            rank_5000=lambda _: msgspec.json.encode(ranker.rank(long_search)),
+            orjson_500=lambda _: orjson.loads(search),
+        )
+    for name, (p50, p99) in times.items():
+        print(f"{name}: p50 {p50:.2f} ms, p99 {p99:.2f} ms")
+    for first, second in (("tile_request", "tile_graph"), ("rank_500", "orjson_500"), ("rank_5000", "rank_500")):
+        print(f"{first} ÷ {second}: {times[first][0] / times[second][0]:.2f}")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,112 @@
+"""What a run measured, and whether it passes."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from skydew.bundle import BUDGET_MS, OBJECTIVE
+from skydew.loadtest.scenarios import Plan
+
+# Fewer cannot show 99%.
+FEWEST = 100
+
+
+class Sample(NamedTuple):
+    endpoint: str
+    planned: float
+    """Seconds from the start."""
+    ms: float
+    """From the planned send to the answer's last byte."""
+    status: int
+    """0 where there was no answer."""
+
+    @property
+    def answered(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def good(self) -> bool:
+        return self.answered and self.ms <= BUDGET_MS
+
+
+def write_samples(samples: list[Sample], path: Path) -> None:
+    path.write_bytes(msgspec.json.encode(samples))
+
+
+def read_samples(path: Path) -> list[Sample]:
+    return msgspec.json.decode(path.read_bytes(), type=list[Sample])
+
+
+def holds(good: int, planned: int) -> bool:
+    return planned >= FEWEST and good >= OBJECTIVE * planned
+
+
+@dataclass(frozen=True)
+class Route:
+    """A request that was planned but never sent is not good."""
+
+    name: str
+    planned: int
+    samples: list[Sample]
+
+    @property
+    def good(self) -> int:
+        return sum(sample.good for sample in self.samples)
+
+    @property
+    def answered(self) -> list[float]:
+        return [sample.ms for sample in self.samples if sample.answered]
+
+    def percentile(self, share: float) -> float:
+        """Of the answers given."""
+        return float(np.percentile(self.answered or [np.nan], share))
+
+    @property
+    def verdict(self) -> str:
+        if holds(self.good, self.planned):
+            return "pass"
+        if len(self.samples) < max(FEWEST, OBJECTIVE * self.planned):
+            return f"FAIL: too few were sent ({len(self.samples)} of {self.planned} planned; at least {FEWEST} needed)"
+        causes = Counter(
+            "late" if sample.answered else f"HTTP {sample.status}" if sample.status else "no answer"
+            for sample in self.samples
+            if not sample.good
+        )
+        return "FAIL: " + ", ".join(f"{count} {cause}" for cause, count in causes.most_common())
+
+    def __str__(self) -> str:
+        share, latency = self.good / max(1, self.planned), [self.percentile(each) for each in (50, 99)]
+        timing = "p50 {:.1f} ms, p99 {:.1f} ms".format(*latency) if self.answered else "none answered"
+        return f"/{self.name}: {self.good} of {self.planned} good ({share:.2%}), {timing}: {self.verdict}"
+
+
+@dataclass(frozen=True)
+class Run:
+    plan: Plan
+    samples: list[Sample]
+
+    @cached_property
+    def routes(self) -> dict[str, Route]:
+        planned = Counter(endpoint for _, endpoint in self.plan.arrivals())
+        rates = {"detect": self.plan.tile_rate, "rank": self.plan.rank_rate}
+        return {
+            name: Route(name, planned[name], [sample for sample in self.samples if sample.endpoint == name])
+            for name, rate in rates.items()
+            if rate
+        }
+
+    @property
+    def passed(self) -> bool:
+        return all(holds(route.good, route.planned) for route in self.routes.values())
+
+    @property
+    def goodput(self) -> float:
+        return sum(route.good for route in self.routes.values()) / self.plan.seconds
+
+    def __str__(self) -> str:
+        return "\n  ".join(map(str, [self.plan, *self.routes.values()]))

@@ -1,0 +1,13 @@
+"""Tuning the C allocator."""
+
+import ctypes
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def reuse_blocks_up_to(size: int) -> None:
+    """Left alone, glibc hands a freed array back to the system, and the next one faults it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, size)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, min(4 * size, 1 << 30))

@@ -1,0 +1,23 @@
+"""What several commands share."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from skydew.files import replacing
+
+BundleOption = Annotated[Path | None, typer.Option(metavar="DIR", help="A bundle; by default, the shipped one.")]
+OutputOption = Annotated[Path | None, typer.Option("--output", "-o", help="By default, standard output.")]
+
+
+def write_json(document: object, output: Path | None = None, indent: bool = False) -> None:
+    text = msgspec.json.encode(document)
+    text = (msgspec.json.format(text) if indent else text) + b"\n"
+    if output is None:
+        sys.stdout.buffer.write(text)
+        return
+    with replacing(output) as scratch:
+        scratch.write_bytes(text)

@@ -1,0 +1,73 @@
+"""`skydew evaluate` and `skydew inspect`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from skydew.bundle import Bundle, default_folder
+from skydew.cli.common import write_json
+from skydew.errors import InvalidValueError
+
+BundleArgument = Annotated[Path, typer.Argument(help="A bundle's folder, or `detector` or `ranker` for a shipped one.")]
+
+
+def _bundle(folder: Path) -> Bundle:
+    shipped = str(folder) in ("detector", "ranker") and not folder.exists()
+    return Bundle.read(default_folder() / folder if shipped else folder)
+
+
+def _print_table(rows: dict[str, dict[str, str]]) -> None:
+    columns = list(dict.fromkeys(name for row in rows.values() for name in row))
+    lines = [["", *columns], *([name, *(row.get(column, "-") for column in columns)] for name, row in rows.items())]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for name, *cells in lines:
+        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
+
+
+def _show_detector(found: dict[str, Any]) -> None:
+    rows = found["classes"] | {"all classes": found["all"]}
+    _print_table({name: {k: f"{v:.3f}" for k, v in row.items()} for name, row in rows.items()})
+    for which in ("default", "best"):
+        print(f"At the {which} threshold:", ", ".join(f"{k} {v:.3g}" for k, v in found[f"{which}_threshold"].items()))
+
+
+def _show_ranker(found: dict[str, Any]) -> None:
+    orders = found["orders"].items()
+    _print_table({name: {k: f"{v['mean']:.3f} ± {v['margin']:.3f}" for k, v in row.items()} for name, row in orders})
+    print(f"95% intervals, over the {found['scored']} of {found['searches']} searches that have feedback.")
+
+
+def evaluate(
+    bundle: BundleArgument,
+    data: Annotated[list[Path], typer.Argument(help="A detector's labels, or a ranker's logs.")],
+    images: Annotated[Path | None, typer.Option(help="The images, if not beside the labels.")] = None,
+    label_format: Annotated[Literal["coco", "voc", "dota", "yolo"] | None, typer.Option()] = None,
+    split: Annotated[Path | None, typer.Option(help="A list of the images to use.")] = None,
+    names: Annotated[Path | None, typer.Option(help="YOLO's class names.")] = None,
+    plots: Annotated[Path | None, typer.Option(metavar="DIR", help="For a detector's curves and mistakes.")] = None,
+    kind: Annotated[Literal["exact", "fuzzy", "all"], typer.Option(help="The searches to score.")] = "all",
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+) -> None:
+    """Score a bundle on labelled data, through the serving path."""
+    loaded = _bundle(bundle)
+    if loaded.manifest.task == "ranker":
+        from skydew.models.ranker import evaluation
+        from skydew.ranking.ranker import Ranker
+
+        found, show = evaluation.evaluate(Ranker(loaded), data, kind), _show_ranker
+    else:
+        from skydew.detection.detector import Detector
+        from skydew.models.detector.recipe import LabelSource
+        from skydew.models.detector.report import report
+
+        if len(data) > 1:
+            raise InvalidValueError("a detector is scored on one label file or folder")
+        source = LabelSource(labels=data[0], images=images, format=label_format, split=split, names=names)
+        found, show = report(Detector(loaded), source, plots), _show_detector
+    write_json(found, indent=True) if as_json else show(found)
+
+
+def inspect(bundle: BundleArgument) -> None:
+    """Verify a bundle, and print its manifest."""
+    write_json(_bundle(bundle).manifest.model_dump(exclude_none=True), indent=True)

@@ -1,0 +1,63 @@
+"""`skydew rank` and `skydew simulate`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from skydew.cli.common import BundleOption, OutputOption, write_json
+from skydew.errors import InvalidValueError, naming
+
+
+def _read(path: Path) -> bytes:
+    return sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+
+
+def rank(
+    request: Annotated[Path, typer.Argument(metavar="REQUEST.json", help="A /rank request; - is standard input.")],
+    vendor: Annotated[
+        str | None, typer.Option("--from", metavar="VENDOR", help="The file is a response of amadeus, duffel or kiwi.")
+    ] = None,
+    search: Annotated[Path | None, typer.Option(help="With --from: JSON with the query, user and top_k.")] = None,
+    top_k: Annotated[int | None, typer.Option(min=1, help="How many to return; by default, all.")] = None,
+    bundle: BundleOption = None,
+    output: OutputOption = None,
+) -> None:
+    """Order flight offers."""
+    from skydew.ranking.ranker import Ranker
+    from skydew.ranking.request import RankRequest, parse
+    from skydew.ranking.vendors import candidates_from
+
+    if search and not vendor:
+        raise InvalidValueError("--search goes with --from; a request holds its own query")
+    ranker, rest = Ranker.load(bundle), {}
+    if search:
+        with naming(str(search)):
+            rest = parse(_read(search), dict[str, Any])
+    with naming(str(request)):
+        if vendor:
+            response = parse(_read(request), dict[str, Any] | list[Any])  # type: ignore[arg-type, var-annotated]
+            parsed = parse(rest | {"candidates": candidates_from(vendor, response)}, RankRequest)
+        else:
+            parsed = parse(_read(request), RankRequest)
+        parsed.top_k = top_k or parsed.top_k
+        answer = ranker.order(parsed)
+    write_json(answer, output)
+
+
+def simulate(
+    log: Annotated[Path, typer.Argument(help="A .jsonl, .csv or .parquet file to write.")],
+    exact: Annotated[int, typer.Option(min=0, help="Exact searches.")] = 10_000,
+    fuzzy: Annotated[int, typer.Option(min=0, help="Fuzzy searches.")] = 1000,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    position_bias: Annotated[bool, typer.Option(help="Without it, lists are shuffled: a fair test set.")] = True,
+) -> None:
+    """Write simulated search logs."""
+    from tqdm import tqdm
+
+    from skydew.models.ranker.logs.writing import write_log
+    from skydew.models.ranker.simulator import searches
+
+    made = tqdm(searches.simulate(exact, fuzzy, seed, position_bias), total=exact + fuzzy, delay=1, disable=None)
+    write_log((each.search for each in made), log)
