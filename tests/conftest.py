@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from skydew import Detector, Ranker
+from skydew.detection.sample import sample_tile
+from tests.serving import Service
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("SKYDEW_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the real data is absent; SKYDEW_TEST_DATA names its folder")
+    return folder.absolute()
+
+
+@pytest.fixture(scope="session")
+def detector():
+    return Detector.load()
+
+
+@pytest.fixture(scope="session")
+def ranker():
+    return Ranker.load()
+
+
+@pytest.fixture(scope="session")
+def tile():
+    return sample_tile()
+
+
+@pytest.fixture(scope="session")
+def service():
+    with Service() as running:
+        yield running

@@ -1,0 +1,47 @@
+rule_files: [../../deploy/prometheus/rules.yml]
+evaluation_interval: 1m
+tests:
+  - name: shedding or late answers burn the budget, and bulk work does not
+    interval: 1m
+    input_series:
+      - { series: 'skydew_requests_total{endpoint="detect", class="online", status="200"}', values: 0+800x60 }
+      - { series: 'skydew_requests_total{endpoint="detect", class="online", status="503"}', values: 0+200x60 }
+      - { series: 'skydew_request_duration_seconds_bucket{endpoint="detect", class="online", le="0.03"}', values: 0+800x60 }
+      - { series: 'skydew_requests_total{endpoint="rank", class="online", status="200"}', values: 0+1000x60 }
+      - { series: 'skydew_requests_total{endpoint="rank", class="bulk", status="503"}', values: 0+1000x60 }
+      - { series: 'skydew_request_duration_seconds_bucket{endpoint="rank", class="online", le="0.03"}', values: 0+920x60 }
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: SkydewFastBurn
+        exp_alerts:
+          - exp_labels: { severity: page, endpoint: detect }
+            exp_annotations: { summary: "/detect is spending a month's error budget in two days" }
+      - eval_time: 30m
+        alertname: SkydewSlowBurn
+        exp_alerts:
+          - exp_labels: { severity: ticket, endpoint: detect }
+            exp_annotations: { summary: "/detect is spending a month's error budget in five days" }
+          - exp_labels: { severity: ticket, endpoint: rank }
+            exp_annotations: { summary: "/rank is spending a month's error budget in five days" }
+  - name: a healthy or idle service is quiet, and a dead one or a refused bundle is not
+    interval: 1m
+    input_series:
+      - { series: 'skydew_requests_total{endpoint="detect", class="online", status="200"}', values: 0+1000x60 }
+      - { series: 'skydew_request_duration_seconds_bucket{endpoint="detect", class="online", le="0.03"}', values: 0+995x60 }
+      - { series: 'skydew_requests_total{endpoint="rank", class="online", status="200"}', values: 0x60 }
+      - { series: 'skydew_request_duration_seconds_bucket{endpoint="rank", class="online", le="0.03"}', values: 0x60 }
+      - { series: 'up{job="skydew", instance="a"}', values: 1 1 0 0 0 }
+      - { series: 'skydew_model_reloads_total{task="ranker", result="refused"}', values: 0 0 1 1 1 }
+    alert_rule_test:
+      - { eval_time: 30m, alertname: SkydewFastBurn }
+      - { eval_time: 30m, alertname: SkydewSlowBurn }
+      - eval_time: 4m
+        alertname: SkydewDown
+        exp_alerts:
+          - exp_labels: { severity: page, job: skydew, instance: a }
+            exp_annotations: { summary: a does not answer }
+      - eval_time: 4m
+        alertname: SkydewBundleRefused
+        exp_alerts:
+          - exp_labels: { severity: ticket, task: ranker, result: refused }
+            exp_annotations: { summary: A new ranker was refused; the log says why }

@@ -1,0 +1,74 @@
+"""The deployment files, checked by the programs that read them."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import kubernetes_validate
+import pytest
+import yaml
+
+from tests.serving import ROOT, free_port, is_listening, run, tool, until
+
+
+def test_compose():
+    def services(*options, **variables):
+        command = (tool("docker-compose"), *options, "config", "--format=json")
+        return json.loads(run(*command, cwd=ROOT, env=os.environ | variables).stdout)["services"]
+
+    (only,) = services().values()
+    assert (only["ports"][0]["published"], only["read_only"], only["environment"]["SKYDEW_MODELS"]) == (
+        "8000",
+        True,
+        "",
+    )
+    every = services("--profile=*", MODELS="/srv/models")
+    assert every.keys() == {"skydew", "skydew-gpu", "prometheus", "grafana", "locust"}
+    assert every["skydew"]["environment"]["SKYDEW_MODELS"] == "/models"
+    for target in (each["build"]["target"] for each in every.values() if "build" in each):
+        assert f" AS {target}\n" in (ROOT / "Dockerfile").read_text()
+
+
+def test_the_dockerfile_passes_hadolint():
+    assert run(Path(sys.executable).with_name("hadolint"), ROOT / "Dockerfile").stdout == ""
+
+
+def test_kubernetes_manifests_match_the_schemas():
+    documents = list(yaml.safe_load_all((ROOT / "deploy/kubernetes/skydew.yaml").read_text()))
+    assert len(documents) == 4
+    for document in documents:
+        kubernetes_validate.validate(document, "1.34", strict=True)
+    with pytest.raises(kubernetes_validate.ValidationError):
+        kubernetes_validate.validate(documents[1] | {"spec": {"prots": []}}, "1.34", strict=True)
+
+
+def test_alert_rules():
+    assert "SUCCESS" in run(tool("promtool"), "test", "rules", ROOT / "tests/deploy/rules.test.yml").stdout
+
+
+def test_every_dashboard_query_gives_data_from_a_real_prometheus(service, tile, tmp_path):
+    prometheus, port = tool("prometheus"), free_port()
+    settings = shutil.copytree(ROOT / "deploy/prometheus", tmp_path / "settings") / "prometheus.yml"
+    text = settings.read_text().replace("skydew:8000", f"127.0.0.1:{service.port}")
+    settings.write_text(text.replace("15s", "1s").replace("5s", "1s"))
+    dashboard = json.loads((ROOT / "deploy/grafana/provisioning/dashboards/skydew.json").read_text())
+    queries = [target["expr"].replace("$__rate_interval", "1m") for p in dashboard["panels"] for target in p["targets"]]
+
+    def has_data(query):
+        service.post("/detect", content=tile)
+        answer = httpx.get(f"http://127.0.0.1:{port}/api/v1/query", params={"query": query}, trust_env=False)
+        return answer.is_success and any(each["value"][1] != "NaN" for each in answer.json()["data"]["result"])
+
+    command = [prometheus, f"--config.file={settings}", f"--web.listen-address=127.0.0.1:{port}"]
+    with subprocess.Popen([*command, f"--storage.tsdb.path={tmp_path}/data"]) as process:
+        try:
+            until(lambda: is_listening(port))
+            for query in queries:
+                until(lambda: has_data(query))  # noqa: B023
+        finally:
+            process.kill()
+    assert len(queries) >= 10

@@ -1,0 +1,86 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from skydew.errors import InvalidValueError
+from skydew.models.checkpoint import Checkpoint, load_start
+from skydew.models.detector.network import DetectorNetwork
+from skydew.models.detector.recipe import Architecture
+from skydew.models.detector.training import DetectorJob
+from skydew.models.training import RECIPES, read_recipe, train
+from tests.serving import SKYDEW, free_port, run, skydew, until
+from tests.tiny import write_recipe
+
+
+@pytest.fixture(scope="module", params=["detector", "ranker"])
+def student(request, tmp_path_factory):
+    """A recipe with a teacher, so that every term takes part."""
+    recipe = write_recipe(request.param, tmp_path_factory.mktemp(request.param))
+    teacher = train(read_recipe(recipe, ["training.seed=5"]))
+    recipe.write_text(recipe.read_text() + f'distillation.teacher = "{teacher}"\n')
+    return recipe
+
+
+def weights(run_folder):
+    return Checkpoint.load(run_folder / "last.pt").resume["student"]
+
+
+def test_a_killed_run_resumes_to_the_same_weights(student, tmp_path):
+    changes = ["training.steps=40", "training.save_every=1", "training.optimizer=muon"]
+    train(read_recipe(student, [*changes, f"output={tmp_path}/whole"]))
+    changes.append(f"output={tmp_path}/killed")
+    with subprocess.Popen([*SKYDEW, "train", student, *(f"--set={change}" for change in changes)]) as process:
+        until((tmp_path / "killed/last.pt").exists, 120)
+        process.kill()
+    assert Checkpoint.load(tmp_path / "killed/last.pt").step < 40
+    train(read_recipe(student, changes))
+    torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "whole"), rtol=0, atol=0)
+    with pytest.raises(InvalidValueError, match=r"differs in training\.seed"):
+        train(read_recipe(student, [*changes, "training.seed=1"]))
+
+
+def test_two_processes_match_one_with_the_same_total_batch(student, tmp_path):
+    changes = ["training.steps=4", "training.learning_rate=0.001"]
+    for name, more in (("one", []), ("half", ["training.batch_size=2"])):
+        train(read_recipe(student, [*changes, *more, f"output={tmp_path}/{name}"]))
+    torchrun = (sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1")
+    flags = [f"--set={change}" for change in (*changes, f"output={tmp_path}/two")]
+    run(*torchrun, f"--master-port={free_port()}", "-m", "skydew", "train", student, *flags, timeout=300)
+
+    def distance(name):
+        own, other = weights(tmp_path / name), weights(tmp_path / "one")
+        return torch.cat([(own[key] - other[key]).flatten() for key in own if key.endswith("weight")]).abs().mean()
+
+    assert distance("two") < 1e-5
+    assert distance("half") > 2e-4
+
+
+def test_fine_tuning_keeps_the_shipped_student_and_learns_new_classes(tmp_path):
+    recipe = write_recipe("detector", tmp_path)
+    for labels in tmp_path.glob("*/labels.json"):
+        labels.write_text(labels.read_text().replace('"red"', '"Ship"'))
+    recipe.write_text("\n".join(line for line in recipe.read_text().splitlines() if not line.startswith("network")))
+    job = DetectorJob(read_recipe(recipe, ["start_from=default"]))
+    job.initialise()
+    shipped, own = load_start(read_recipe(recipe, ["start_from=default"]).start_from, "detector"), job.module.student
+    row = shipped.learned["classes"].index("ship")
+    assert job.learned["classes"] == ["blue", "Ship"]
+    assert torch.equal(own.head.classes.weight[1], shipped.part("student")["head.classes.weight"][row].float())
+    assert torch.equal(own.backbone.conv1.weight, shipped.part("student")["backbone.conv1.weight"].float())
+
+
+@pytest.mark.parametrize("backbone", ["resnet18", "resnet50", "resnet101"])
+def test_five_levels_on_each_backbone(backbone):
+    network = DetectorNetwork(Architecture(backbone=backbone, widths=(8, 8, 8, 8), levels=5, centerness=True), 3).eval()
+    assert network(torch.zeros(1, 256, 128, 3)).scores().shape == (1, 512 + 128 + 32 + 8 + 2, 3)
+
+
+@pytest.mark.parametrize("path", sorted(RECIPES.glob("*.toml")), ids=lambda path: path.stem)
+def test_committed_recipes_are_valid(path):
+    assert path.stem.startswith(read_recipe(path).task)
+
+
+def test_a_misspelt_setting_is_named(student):
+    assert "training.step: unknown field" in skydew("train", student, "--set=training.step=3", succeeds=False).stderr

@@ -1,0 +1,102 @@
+"""Model swaps and restarts under steady load."""
+
+import json
+import shutil
+import subprocess
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import httpx
+
+from skydew.files import replacing
+from skydew.ranking.sample import sample_search
+from tests.serving import PRETRAINED, ROOT, Service, free_port, is_listening, problem, tool, until
+
+
+@contextmanager
+def steady_load(url, tile):
+    """Gives the count of each status, and fails if any request was lost."""
+    statuses, stop = Counter(), threading.Event()
+
+    def send(path, body):
+        with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+            while not stop.wait(0.02):
+                statuses[path, client.post(path, content=body).status_code] += 1
+
+    with ThreadPoolExecutor() as pool:
+        senders = [pool.submit(send, *each) for each in (("/detect", tile), ("/rank", json.dumps(sample_search(50))))]
+        try:
+            yield statuses
+        finally:
+            stop.set()
+        for sender in senders:
+            sender.result()
+    assert statuses.keys() == {("/detect", 200), ("/rank", 200)}, statuses
+
+
+def rewrite(bundle, **changes):
+    manifest = json.loads((PRETRAINED / bundle.name / "manifest.json").read_text()) | changes
+    with replacing(bundle / "manifest.json") as scratch:
+        scratch.write_text(json.dumps(manifest))
+
+
+def test_twenty_swaps_and_bad_bundles_lose_no_request(tmp_path, tile):
+    models = shutil.copytree(PRETRAINED, tmp_path / "models")
+    with Service(models=models, reload_seconds=0.05) as service, steady_load(service.url, tile):
+
+        def version(task):
+            return service.get("/models").json()[task]["version"]
+
+        for number, task in enumerate(["detector", "ranker"] * 10):
+            rewrite(models / task, version=f"v{number}")
+            until(lambda: version(task) == f"v{number}")  # noqa: B023
+        graph = next((models / "detector").glob("int8*"))
+        whole = graph.read_bytes()
+        for spoil, reason in (
+            (lambda: rewrite(models / "detector", format_version=99), "upgrade Skydew"),
+            (lambda: (models / "detector/manifest.json").write_text('{"format_version": 1, "ta'), "Invalid JSON"),
+            (lambda: rewrite(models / "detector", classes=["one"]), "number of classes"),
+            (lambda: graph.write_bytes(whole[:1000]), "checksum"),
+        ):
+            spoil()
+            until(lambda: any(reason in line["reason"] for line in service.logged("bundle refused")))  # noqa: B023
+            assert version("detector") == "v18"
+        assert service.metric("skydew_model_reloads_total", result="swapped") == 20
+        assert service.metric("skydew_model_reloads_total", result="refused") >= 4
+        graph.write_bytes(whole)
+        rewrite(models / "detector", version="mended")
+        until(lambda: service.post("/detect", content=tile).json()["model"]["version"] == "mended")
+
+
+def test_sigterm_drains(tile):
+    with Service(drain_seconds=2) as service, service.start_post("/detect", tile[:-9], len(tile)) as uploading:
+        service.process.terminate()
+        until(lambda: service.get("/readyz").status_code != 200)
+        problem(service.get("/readyz"), 503, "not_ready")
+        until(lambda: not is_listening(service.port))
+        uploading.sendall(tile[-9:])
+        assert uploading.recv(100).startswith(b"HTTP/1.1 200")
+        assert service.process.wait(60) == 0
+
+
+def test_a_rolling_restart_behind_nginx_loses_no_request(tmp_path, tile):
+    nginx, front = tool("nginx"), free_port()
+    with ExitStack() as stack:
+        replicas = [stack.enter_context(Service(drain_seconds=0.5)) for _ in range(2)]
+        site = (ROOT / "deploy/nginx.conf").read_text().replace("listen 8000", f"listen 127.0.0.1:{front}")
+        site = site.replace(":8001 ", f":{replicas[0].port} ").replace(":8002 ", f":{replicas[1].port} ")
+        folders = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        settings = f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {folders} {site} }}"
+        (tmp_path / "nginx.conf").write_text(settings)
+        proxy = stack.enter_context(subprocess.Popen([nginx, "-p", tmp_path, "-c", "nginx.conf", "-e", "errors"]))
+        stack.callback(proxy.terminate)
+        until(lambda: is_listening(front))
+        with steady_load(f"http://127.0.0.1:{front}", tile):
+            for old in replicas:
+                until(lambda: old.metric("skydew_requests_total") > 10)  # noqa: B023
+                old.process.terminate()
+                assert old.process.wait(60) == 0
+                new = stack.enter_context(Service(port=old.port))
+                until(lambda: new.metric("skydew_requests_total") > 10)  # noqa: B023

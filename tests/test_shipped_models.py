@@ -1,0 +1,89 @@
+"""The default bundles' accuracy, through HTTP."""
+
+import json
+
+import msgspec
+import numpy as np
+import pytest
+from PIL import Image
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from skydew.models.ranker.simulator.searches import simulate
+from skydew.models.studies.real_choices import boeing_survey, itinerary_choices, ranks
+from tests.pictures import overlap
+
+
+def test_detector_accuracy(service, data):
+    labels = json.loads((data / "nwpu-vhr10/val.json").read_text())
+    for annotation in labels["annotations"]:
+        annotation["id"] += 1
+    ids, found = {category["name"]: category["id"] for category in labels["categories"]}, []
+    for image in labels["images"]:
+        content = (data / "nwpu-vhr10/images" / image["file_name"]).read_bytes()
+        for each in service.post("/detect?score_threshold=0.02", content=content).json()["results"][0]["detections"]:
+            x0, y0, x1, y1 = each["box"]
+            entry = {"image_id": image["id"], "category_id": ids[each["label"]], "score": each["score"]}
+            found.append(entry | {"bbox": [x0, y0, x1 - x0, y1 - y0]})
+    truth = COCO()
+    truth.dataset = labels
+    truth.createIndex()
+    evaluation = COCOeval(truth, truth.loadRes(found), "bbox")
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
+    assert service.get("/models").json()["detector"]["precision"] == "int8"
+    assert evaluation.stats[0] >= 0.60
+    assert evaluation.stats[1] >= 0.92
+
+
+@pytest.mark.parametrize("colour", [(0, 0, 0), (255, 255, 255), (128, 128, 128), (20, 60, 90), (40, 90, 40)])
+@pytest.mark.parametrize("noise", [0, 5])
+def test_nothing_in_blank_tiles(detector, colour, noise):
+    pixels = (np.random.default_rng(0).normal(0, noise, (512, 512, 1)) + colour).clip(0, 255).astype(np.uint8)
+    assert detector.detect(pixels).detections == []
+
+
+def test_nothing_in_a_forest_that_it_never_saw(detector, data):
+    assert detector.detect(data / "labels/OSBS_029.tif").detections == []
+
+
+def test_a_mosaic_gives_its_images_objects_once(detector, data):
+    names = [image["file_name"] for image in json.loads((data / "nwpu-vhr10/val.json").read_text())["images"]]
+    rng, mosaic, expected = np.random.default_rng(0), np.full((12_000, 13_000, 3), 110, np.uint8), []
+    x = y = below = 0
+    for name in names:
+        pixels = np.asarray(Image.open(data / "nwpu-vhr10/images" / name).convert("RGB"))
+        height, width = pixels.shape[:2]
+        if x + width + 200 > mosaic.shape[1]:
+            x, y = 0, below
+        left, top = x + rng.integers(30, 200), y + rng.integers(30, 200)
+        mosaic[top : top + height, left : left + width] = pixels
+        expected += [(each.label, np.add(each.box, (left, top) * 2)) for each in detector.detect(pixels).detections]
+        x, below = left + width, max(below, top + height)
+    found = detector.detect(mosaic[:below]).detections
+    times = np.array([sum(f.label == label and overlap(f.box, box) > 0.5 for f in found) for label, box in expected])
+    print(f"{len(times)} objects: {(times > 0).mean():.1%} found again, {(times > 1).mean():.1%} twice")
+    assert (times > 0).mean() >= 0.97
+    assert (times > 1).mean() <= 0.02
+
+
+def test_ranker_beats_cheapest_first_on_unseen_simulated_searches(service):
+    gains = []
+    for search in (each.search for each in simulate(0, 600, seed=77) if each.search.gains().any()):
+        request = msgspec.to_builtins(search)
+        del request["search_id"], request["kind"]
+        clicked = {each["id"] for each in request["candidates"] if each.pop("clicked") | each.pop("booked")}
+        ranked = service.post("/rank", json=request).json()["ranking"]
+        cheapest = sorted(request["candidates"], key=lambda each: each["price"])
+        own, other = (1 + [each["id"] in clicked for each in order].index(True) for order in (ranked, cheapest))
+        gains.append(1 / own - 1 / other)
+    assert np.mean(gains) > 2 * np.std(gains) / np.sqrt(len(gains))
+
+
+def test_ranker_on_real_choices(service, data):
+    def rank(request):
+        return service.post("/rank", json=request).json()
+
+    assert (1 / ranks(rank, itinerary_choices(data / "flights/itinerary-choices.csv"))).mean() >= 0.34
+    assert (ranks(rank, boeing_survey(data / "flights/boeing-survey.tsv")) == 1).mean() >= 0.71

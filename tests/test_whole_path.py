@@ -1,0 +1,87 @@
+"""Train, distil, export, serve and request, with tiny models."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from skydew import Ranker
+from skydew.export.checks import ExportError
+from skydew.export.exporting import export_bundle
+from skydew.models.checkpoint import Checkpoint
+from skydew.models.ranker.evaluation import evaluate
+from skydew.models.training import read_recipe, train
+from skydew.ranking.sample import sample_search
+from tests.pictures import overlap
+from tests.serving import Service, problem, skydew
+from tests.tiny import write_recipe
+
+
+def distil(recipe, teacher_changes, student_changes):
+    teacher = train(read_recipe(recipe, [f"output={recipe.parent}/teacher", *teacher_changes]))
+    changes = [f"--set={change}" for change in (f"distillation.teacher={teacher}", *student_changes)]
+    return Path(skydew("train", recipe, *changes).stdout.strip())
+
+
+def test_detector(tmp_path):
+    teacher = ["network.widths=[16,16,32,32]", "training.steps=200", "training.batch_size=8"]
+    student = ["distillation.inherit=true", "distillation.soft_label_weight=1", "training.steps=120"]
+    checkpoint = distil(write_recipe("detector", tmp_path), teacher, [*student, "training.batch_size=8"])
+    bundle = tmp_path / "models" / "detector"
+    printed = skydew("export", checkpoint, bundle, "--budget-ms=0", "--no-int8").stdout
+    assert all(part in printed.splitlines()[0] for part in ("Dropped", "teacher", "adapters"))
+
+    labels = tmp_path / "val" / "labels.json"
+    scored = json.loads(skydew("evaluate", bundle, labels, "--json", "--plots", tmp_path / "plots").stdout)
+    assert scored["all"]["AP50"] > 0.9
+    assert {path.name for path in (tmp_path / "plots").iterdir()} == {"precision-recall.png", "mistakes.png"}
+    with Service(models=bundle.parent) as service:
+        answer = service.post("/detect", content=(tmp_path / "val/images/0.png").read_bytes()).json()
+        assert "no ranker" in problem(service.post("/rank", json={"candidates": []}), 404, "model_not_loaded")
+    red = next(found for found in answer["results"][0]["detections"] if found["label"] == "red")
+    x, y, side, _ = json.loads(labels.read_text())["annotations"][0]["bbox"]
+    assert overlap(red["box"], (x, y, x + side, y + side)) > 0.5
+
+
+def test_ranker(tmp_path):
+    teacher = ["data.kind=exact", "network.monotone=false", "network.hidden=[32]", "training.steps=150"]
+    checkpoint = distil(write_recipe("ranker", tmp_path), teacher, ["data.kind=fuzzy", "training.steps=100"])
+    parts = {name.partition(".")[0] for name in Checkpoint.load(checkpoint).weights}
+    assert parts == {"student", "teacher", "projection", "auxiliary", "position_bias"}
+    bundle = tmp_path / "models" / "ranker"
+    printed = skydew("export", checkpoint, bundle, "--budget-ms=0").stdout
+    assert all(part in printed.splitlines()[0] for part in parts - {"student"})
+    scored = json.loads(skydew("evaluate", bundle, tmp_path / "log.jsonl", "--json").stdout)
+    assert scored["orders"]["model"]["AUC"]["mean"] > 0.7
+
+    before = {path: path.read_bytes() for path in bundle.iterdir()}
+    with pytest.raises(ExportError, match="over the budget"):
+        export_bundle(tmp_path / "teacher", bundle, budget_ms=0.001)
+    assert {path: path.read_bytes() for path in bundle.iterdir()} == before
+    with Service(models=bundle.parent) as service:
+        answer = service.post("/rank", json=sample_search(30)).json()
+    assert (answer["model"]["name"], len(answer["ranking"])) == ("tiny", 30)
+
+
+def test_declared_features_reach_the_served_model(tmp_path):
+    recipe = write_recipe("ranker", tmp_path)
+    searches = [json.loads(line) for line in (tmp_path / "log.jsonl").read_text().splitlines()]
+    for offer in (offer for search in searches for offer in search["candidates"]):
+        offer["features"] = {"bags": 2 * offer["clicked"], "cabin": "plus" if offer["clicked"] else "basic"}
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, searches)))
+    export_bundle(train(read_recipe(recipe, ["training.steps=60"])), tmp_path / "bundle", 0)
+    offer = sample_search(1)["candidates"][0]
+    extras = [{"bags": 0, "cabin": "basic"}, {"bags": 2, "cabin": "basic"}, {"bags": 2, "cabin": "Plus", "wifi": True}]
+    request = {"candidates": [offer | {"id": str(index), "features": each} for index, each in enumerate(extras)]}
+    answer = Ranker.load(tmp_path / "bundle").rank(request)
+    assert [each.id for each in answer.ranking] == ["2", "1", "0"]
+    assert any(each.code == "undeclared_feature" and "wifi" in each.message for each in answer.warnings)
+
+
+def test_data_with_only_features_works_offline(data, tmp_path):
+    changes = [f"data.logs={data}/letor/rank.train", "training.steps=60", "training.learning_rate=0.003"]
+    export_bundle(train(read_recipe(write_recipe("ranker", tmp_path), changes)), tmp_path / "bundle", 0)
+    scored = evaluate(Ranker.load(tmp_path / "bundle"), [data / "letor" / "rank.test"])
+    # A random order scores 0.58.
+    assert scored["searches"] == 50
+    assert scored["orders"]["model"]["NDCG@10"]["mean"] > 0.66
