@@ -46,13 +46,13 @@ def _constants(graph: onnx.GraphProto) -> Iterator[tuple[str, Array]]:
 def _weights(graph: onnx.GraphProto) -> Iterator[tuple[str, Array, Array]]:
     """Each stored tensor's name, real values and rounding step, without scalars and shapes."""
     constants = dict(_constants(graph))
-    coding = {name for n in graph.node if n.op_type.endswith("uantizeLinear") for name in n.input[1:]}
+    settings = {name for n in graph.node if n.op_type.endswith(("uantizeLinear", "Resize")) for name in n.input[1:]}
     steps = {n.input[0]: constants[n.input[1]] for n in graph.node if n.op_type == "DequantizeLinear"}
     for name, values in constants.items():
         if name in steps:
             step = steps[name].reshape(-1, *[1] * (values.ndim - 1))
             yield name, values * step, step
-        elif values.size > 1 and name not in coding and not (values.dtype == np.int64 and values.size <= 8):
+        elif values.size > 1 and name not in settings and not (values.dtype == np.int64 and values.size <= 8):
             yield name, values, np.zeros(())
 
 

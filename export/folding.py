@@ -22,7 +22,8 @@ class _FoldedTower(nn.Module):
         for level in range(levels):
             layers = nn.Sequential()
             for conv, norm in zip(tower.convs, list(tower.norms)[level::levels], strict=True):
-                assert isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
+                assert isinstance(conv, nn.Conv2d)
+                assert isinstance(norm, nn.BatchNorm2d)
                 layers.extend([fuse_conv_bn_eval(conv, norm), nn.ReLU()])
             self.levels.append(layers)
 

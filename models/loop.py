@@ -47,10 +47,7 @@ def choose_device(training: Training) -> tuple[torch.device, bool]:
     if training.device == "cuda" and not torch.cuda.is_available():
         raise InvalidValueError('training.device is "cuda", but torch finds no usable GPU')
     cuda = training.device != "cpu" and torch.cuda.is_available()
-    if cuda:
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
+    native = torch.cuda.is_bf16_supported(including_emulation=False) if cuda else torch.cpu._is_avx512_bf16_supported()
     bf16 = native if training.precision == "auto" else training.precision == "bf16"
     return torch.device("cuda" if cuda else "cpu"), bf16
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from skydew.errors import InvalidValueError
 from skydew.models.detector.assignment import Truth, anchor_boxes, assign
 from skydew.models.detector.head import cells
+from skydew.models.detector.inheritance import least_squares
 from skydew.models.detector.losses import detection_loss, quality_focal_loss
 from skydew.models.detector.mcfi import core_mask, imitation_loss
 from skydew.models.detector.network import DetectorNetwork, Prediction
@@ -42,6 +43,16 @@ class DetectorTraining(nn.Module):
         self.adapters = nn.ModuleList(
             nn.Conv2d(own.pyramid_channels, other.pyramid_channels, 1) for _ in range(own.levels)
         )
+
+    @torch.no_grad()
+    def fit_adapters(self, pixels: Tensor) -> None:
+        """Random adapters would spend the first steps pulling the student away from what it starts with."""
+        assert self.teacher is not None
+        own, other = self.train().student(pixels), self.teacher(pixels)
+        for adapter, *maps in zip(self.adapters, own.maps, other.maps, strict=True):
+            inputs, targets = (cells(level).flatten(0, 1) for level in maps)
+            fitted = least_squares(nn.functional.pad(inputs, (0, 1), value=1), targets)
+            adapter.load_state_dict({"weight": fitted[:, :-1, None, None], "bias": fitted[:, -1]})
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

@@ -62,6 +62,13 @@ def _patches(layer: nn.Module, inputs: Tensor, chosen: Tensor) -> Tensor:
     return windows[torch.unravel_index(chosen, windows.shape[:3])].flatten(1)
 
 
+def least_squares(inputs: Tensor, targets: Tensor) -> Tensor:
+    """The weights [outputs, inputs] that best map rows to rows."""
+    gram = (inputs.T @ inputs).double()
+    gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-9)
+    return torch.as_tensor(torch.linalg.solve(gram, (inputs.T @ targets).double()).T)
+
+
 def _check(student: DetectorNetwork, teacher: DetectorNetwork) -> None:
     theirs = teacher.state_dict()
     fits = all(
@@ -95,10 +102,7 @@ def inherit(student: DetectorNetwork, teacher: DetectorNetwork, pixels: Tensor) 
             return
         solved.add(name)
         chosen, targets = wanted[name][0]
-        patches = _patches(layer, inputs[0], chosen)
-        gram = (patches.T @ patches).double()
-        gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-9)
-        fitted = torch.linalg.solve(gram, (patches.T @ targets).double()).T
+        fitted = least_squares(_patches(layer, inputs[0], chosen), targets)
         weight = layer.get_parameter("weight")
         if isinstance(layer, nn.Linear):
             layer.bias.copy_(fitted[:, -1])

@@ -26,7 +26,7 @@ from skydew.models.distributed import own_share
 from skydew.models.loop import choose_device
 
 _log = logging.getLogger(__name__)
-_INHERITANCE_CROPS = 128
+_INHERITANCE_CROPS, _ADAPTER_CROPS = 128, 32
 
 
 def torch_scanner(network: DetectorNetwork, bf16: bool = False) -> Scanner:
@@ -93,15 +93,15 @@ class DetectorJob:
 
     def initialise(self) -> None:
         student, teacher = self.module.student, self.module.teacher
+        device, unused_step = student.backbone.conv1.weight.device, self._recipe.training.steps
         if self._start:
             self._fine_tune_from(self._start)
         elif teacher and self._inherits:
-            device = student.backbone.conv1.weight.device
-            inherit(
-                student, teacher, self._crops(self._recipe.training.steps, range(_INHERITANCE_CROPS), device).pixels
-            )
+            inherit(student, teacher, self._crops(unused_step, range(_INHERITANCE_CROPS), device).pixels)
         elif self._recipe.network.pretrained:
             student.backbone.load_imagenet()
+        if teacher:
+            self.module.fit_adapters(self._crops(unused_step, range(_ADAPTER_CROPS), device).pixels)
 
     def _fine_tune_from(self, start: Checkpoint) -> None:
         """Classes that the checkpoint knows by name keep what it learnt; new ones start afresh."""

@@ -5,13 +5,13 @@ from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from skydew.models.checkpoint import Checkpoint
 from skydew.models.ranker.recipe import Architecture
 from skydew.ranking.features import FeatureSpec
 
 _CLIP = 6.0
+_MIN_WEIGHT, _MAX_WEIGHT = 1e-3, 20.0
 
 
 class Scored(NamedTuple):
@@ -82,5 +82,7 @@ class RankerNetwork(nn.Module):
         outputs = self.output(hidden)
         if not self._costs:
             return Scored(outputs[:, 0], hidden)
-        penalties = functional.softplus(outputs[:, 1:]) * numbers[:, self._free :]
+        # Softplus, spelt out: ONNX Runtime's own is not vectorised.
+        weights = (outputs[:, 1:].clamp(max=_MAX_WEIGHT).exp() + (1 + _MIN_WEIGHT)).log()
+        penalties = weights * numbers[:, self._free :]
         return Scored(outputs[:, 0] - penalties.sum(dim=1), torch.cat([hidden, penalties], dim=1))

@@ -21,7 +21,7 @@ class Data(Provenance):
 
     logs: Paths = Field(min_length=1)
     """Files, or folders of them."""
-    validation: Paths = []
+    validation: Paths = Field(default_factory=list)
     """By default, the latest `validation_share` of the logs."""
     validation_share: float = Field(0.15, gt=0, lt=1)
     kind: Literal["exact", "fuzzy", "all"] = "all"

@@ -86,7 +86,7 @@ class RankerJob:
                 student.load_state_dict(self._start.part("student"))
             except RuntimeError as error:
                 raise InvalidValueError(
-                    "[network] differs in shape from the checkpoint in start_from; leave it out to take the checkpoint's"
+                    "[network] differs in shape from the checkpoint in start_from; leave it out to take that one"
                 ) from error
         sample = self._draw(self._recipe.training.steps, _SCALING_SEARCHES, torch.device("cpu"))
         student.fit_scaling(sample.features, trained=self._start is not None)
@@ -125,7 +125,7 @@ class RankerJob:
         settings, teacher = self._recipe.distillation, self.module.teacher
         if not settings or not teacher:
             return {}
-        batch = self._draw(0, _SCALING_SEARCHES, device)
+        batch = self._draw(0, _SCALING_SEARCHES // 4, device)
         scores = batch.padded(teacher(batch.features).scores)
         alpha = confidence(scores, batch.mask, settings.temperature, settings.alpha, settings.gamma)
         return {f"alpha p{share}": float(alpha.quantile(share / 100)) for share in (10, 50, 90)}

@@ -36,8 +36,9 @@ _TEST_SEED, _TEST_SEARCHES = 1000, 4000
 _EXACT, _FUZZY = 10_000, 3600
 _AMOUNTS = (300, 1000, 3000)
 _TABLE_AMOUNT = 1000
-_SHORT = ["training.steps=400", "training.batch_size=32", "training.validate_every=40", "training.averaging=0.95"]
-_ALONE = ["distillation="]
+_SHORT = ["training.steps=320", "training.batch_size=32", "training.validate_every=40", "training.averaging=0.95"]
+# Without a teacher, the student does better without dropout.
+_ALONE = ["distillation=", "network.dropout=0"]
 _STUDENTS = {
     "Student alone": _ALONE,
     "Student pre-trained on exact, fine-tuned": _ALONE,
@@ -66,7 +67,7 @@ class _Seed:
 
     @cached_property
     def teacher(self) -> Path:
-        changes = ["training.steps=800", "training.batch_size=48", "training.validate_every=200"]
+        changes = ["training.steps=600", "training.batch_size=48", "training.validate_every=200"]
         return train(self._recipe("ranker-teacher.toml", "teacher", changes))
 
     @cached_property

@@ -52,6 +52,10 @@ def _has_sidecar(path: Path) -> bool:
     return any(sidecar.exists() for sidecar in (*world_files, Path(f"{path}.aux.xml")))
 
 
+def _is_plain(jpeg: Path) -> bool:
+    return jpeg.stat().st_size <= _MAX_WHOLE_JPEG_BYTES and not _has_sidecar(jpeg)
+
+
 def _open_encoded(file: Path | bytes, stream: IO[bytes]) -> Source:
     head = stream.read(_HEAD_BYTES)
     if not head:
@@ -62,9 +66,8 @@ def _open_encoded(file: Path | bytes, stream: IO[bytes]) -> Source:
     source: Source | None = None
     if driver == "JPEG" and isinstance(file, bytes):
         source = JpegSource(file)
-    elif driver == "JPEG" and isinstance(file, Path):
-        if file.stat().st_size <= _MAX_WHOLE_JPEG_BYTES and not _has_sidecar(file):
-            source = JpegSource(file.read_bytes())
+    elif driver == "JPEG" and isinstance(file, Path) and _is_plain(file):
+        source = JpegSource(file.read_bytes())
     if source is None or source.width * source.height > _MAX_WHOLE_JPEG_PIXELS:
         source = RasterSource(file, driver)
     if driver != "JPEG" or b"Exif\0\0" in head:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from skydew.ranking.offers import Legs, Offers, amount
 from skydew.ranking.places import distance_km, tidy
 from skydew.ranking.request import Query, User
-from skydew.ranking.times import DAY, Column, day_number, weekday
+from skydew.ranking.times import DAY, Column, day_number, distinct, weekday
 
 Columns = dict[str, Any]
 """By name; each is one value for the list, or one for each offer."""
@@ -35,6 +35,13 @@ def _above_lowest(values: Column, groups: NDArray[np.intp]) -> Column:
 def _from_mean(values: Column) -> Column:
     known = values[~np.isnan(values)]
     return values - known.sum() / max(1, len(known))
+
+
+def _cheaper(prices: Column) -> NDArray[np.intp]:
+    """How many offers cost less than each. Searching in order is much faster than at random."""
+    order, counts = prices.argsort(), np.empty(len(prices), np.intp)
+    counts[order] = prices[order].searchsorted(prices[order])
+    return counts
 
 
 def _leg_context(name: str, legs: Legs, days: Column) -> Columns:
@@ -80,15 +87,15 @@ def _trip_context(offers: Offers, season: NDArray[np.float32]) -> Columns:
 def _search_context(offers: Offers, query: Query, user: User) -> Columns:
     lead = offers.day - day_number(query.searched_on) if query.searched_on else np.nan
     preferred = {tidy(code) for code in user.preferred_carriers or []}
-    flown = np.array([(bool(codes), not preferred.isdisjoint(codes)) for codes in offers.carriers])[offers.carrier_rows]
+    named, strange = np.array([list(map(bool, offers.carriers)), [*map(preferred.isdisjoint, offers.carriers)]])
     return {
         "lead.known": query.searched_on is not None,
         "lead.days": np.log1p(np.maximum(lead, 0)),
         "query.names_destinations": bool(query.destinations),
         "query.names_weekdays": bool(query.weekdays),
         "query.has_max_price": query.max_price is not None,
-        "carrier.known": flown[:, 0],
-        "user.prefers_carrier": flown[:, 1],
+        "carrier.known": named[offers.carrier_rows],
+        "user.prefers_carrier": ~strange[offers.carrier_rows],
         "user.leaves_from_home": offers.origin.among([user.home_airport]) if user.home_airport else 0,
         "user.went_there": offers.destination.among(user.recent_destinations) if user.recent_destinations else 0,
         "user.has_typical_price": user.typical_price is not None,
@@ -103,7 +110,7 @@ def _costs(offers: Offers, user: User, routes: NDArray[np.intp], log_km: Column)
     costs = {
         "price.over_cheapest": premium,
         "price.over_cheapest_root": np.sqrt(premium + 0.01) - 0.1,
-        "price.rank": np.searchsorted(np.sort(offers.price), offers.price) / len(offers),
+        "price.rank": _cheaper(offers.price) / len(offers),
         "price.over_route": _above_lowest(price, routes),
         "place.price_for_distance": _from_mean(price - FARE_EXPONENT * log_km),
         "user.over_typical_price": np.maximum(price - typical, 0),
@@ -123,7 +130,7 @@ def _costs(offers: Offers, user: User, routes: NDArray[np.intp], log_km: Column)
 def flight_features(offers: Offers, query: Query, user: User) -> tuple[Columns, Columns]:
     """The context and the costs, with NaN where a value is missing."""
     origins, destinations = offers.origin, offers.destination
-    pairs, routes = np.unique(origins.rows * len(destinations.codes) + destinations.rows, return_inverse=True)
+    pairs, routes = distinct(origins.rows * len(destinations.codes) + destinations.rows)
     starts = [origins.distinct[index] for index in (pairs // len(destinations.codes)).tolist()]
     ends = [destinations.distinct[index] for index in (pairs % len(destinations.codes)).tolist()]
     start, end = (np.array([(each.latitude, each.longitude) for each in side]) for side in (starts, ends))

@@ -2,7 +2,10 @@
 
 import math
 import re
+from collections import defaultdict
+from itertools import count
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,7 +15,7 @@ from skydew.answers import Notice
 from skydew.errors import InvalidValueError
 from skydew.ranking.places import Place, airports_of, place, tidy
 from skydew.ranking.request import Candidate, Leg, Query
-from skydew.ranking.times import DAY, Column, Times, Zones, in_utc, read_times
+from skydew.ranking.times import DAY, Column, Times, Zones, distinct, in_utc, read_times
 
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -35,8 +38,11 @@ def amount(value: float | str, field: str) -> float:
 
 def factorise(values: list[_Key]) -> tuple[list[_Key], NDArray[np.intp]]:
     """The distinct values, and each row's index among them."""
-    indices = {value: index for index, value in enumerate(dict.fromkeys(values))}
-    return list(indices), np.fromiter(map(indices.__getitem__, values), np.intp, len(values))
+    if values[0] == values[-1] and values.count(values[0]) == len(values):
+        return values[:1], np.zeros(len(values), np.intp)
+    indices: dict[_Key, int] = defaultdict(count().__next__)
+    rows = np.fromiter(map(indices.__getitem__, values), np.intp, len(values))
+    return list(indices), rows
 
 
 class Places(NamedTuple):
@@ -69,11 +75,16 @@ class Legs(NamedTuple):
 
 
 def _numbers(values: list[Any]) -> Column:
-    return np.array([math.nan if value is None else value for value in values], np.float64)
+    """NumPy reads None as NaN."""
+    return np.fromiter(values, np.float64, len(values))
 
 
-def _codes(carrier: str | list[str] | None) -> Any:
-    return tuple(carrier) if isinstance(carrier, list) else carrier
+def _carriers(legs: Sequence[Leg]) -> tuple[list[list[str]], NDArray[np.intp]]:
+    written: list[Any] = [leg.carrier for leg in legs]
+    if list in map(type, written):
+        written = [tuple(each) if isinstance(each, list) else each for each in written]
+    found, rows = factorise(written)
+    return [[tidy(each)] if isinstance(each, str) else list(map(tidy, each or ())) for each in found], rows
 
 
 class Offers:
@@ -87,7 +98,7 @@ class Offers:
         self.origin = Places.of([each.origin for each in candidates])
         self.destination = Places.of([each.destination for each in candidates])
         outbound, inbound = [each.outbound for each in candidates], [each.inbound or _NO_LEG for each in candidates]
-        self.round_trip = np.array([leg is not _NO_LEG for leg in inbound])
+        self.round_trip = np.frombuffer(bytes([leg is not _NO_LEG for leg in inbound]), np.bool_)
         here, there = self.origin.zones, self.destination.zones
         self.outbound = self._legs(outbound, "outbound", here, there)
         self.inbound = self._legs(inbound, "inbound", there, here)
@@ -96,12 +107,9 @@ class Offers:
         self.day = np.floor(self.outbound.departure.local / DAY)
         self.return_day = np.floor(self.inbound.departure.local / DAY)
 
-        pairs, self.carrier_rows = factorise(
-            [(_codes(out.carrier), _codes(back.carrier)) for out, back in zip(outbound, inbound, strict=True)]
-        )
-        self.carriers: list[list[str]] = [
-            [tidy(code) for leg in pair if leg for code in ((leg,) if isinstance(leg, str) else leg)] for pair in pairs
-        ]
+        (out, out_rows), (back, back_rows) = _carriers(outbound), _carriers(inbound)
+        pairs, self.carrier_rows = distinct(out_rows * len(back) + back_rows)
+        self.carriers = [out[pair // len(back)] + back[pair % len(back)] for pair in pairs.tolist()]
         """Row `i` flies with `carriers[carrier_rows[i]]`."""
 
     def __len__(self) -> int:
@@ -112,18 +120,19 @@ class Offers:
 
     def _check_currency(self, query: Query) -> None:
         stated = [each.currency for each in self._candidates]
-        distinct = [currency for currency in dict.fromkeys([query.currency, *stated]) if currency]
-        for other in distinct:
-            if tidy(other) != tidy(distinct[0]):
+        named = list(dict.fromkeys(filter(None, [query.currency, *stated])))
+        for other in named:
+            if tidy(other) != tidy(named[0]):
                 raise InvalidValueError(
                     f"{self._field(stated.index(other), 'currency')}: {other!r} is not the request's "
-                    f"{distinct[0]!r}; convert all prices to one currency"
+                    f"{named[0]!r}; convert all prices to one currency"
                 )
 
     def _prices(self) -> Column:
         given = [each.price for each in self._candidates]
-        if str not in set(map(type, given)) and np.isfinite(prices := np.array(given, np.float64)).all():
-            return prices
+        with suppress(TypeError):  # Some are text.
+            if math.isfinite(sum(given)):  # type: ignore[arg-type]
+                return _numbers(given)
         try:
             return np.array([amount(price, "") for price in given])
         except InvalidValueError:

@@ -26,9 +26,8 @@ REFERENCE_CANDIDATES = 500
 _TIE_BREAK = 1e-4
 
 
-def _by_id(candidates: Sequence[Candidate]) -> list[int]:
+def _by_id(ids: list[str]) -> list[int]:
     """Computing in this order makes even the rounding independent of the request's order."""
-    ids = [each.id for each in candidates]
     order = sorted(range(len(ids)), key=ids.__getitem__)
     if len(set(ids)) < len(ids):
         first, second = next((a, b) for a, b in pairwise(order) if ids[a] == ids[b])
@@ -64,7 +63,7 @@ class Ranker:
         check_query(query)
         if not request.candidates:
             return RankResponse(self.model, [], [])
-        numbers = _by_id(request.candidates)
+        numbers = _by_id([each.id for each in request.candidates])
         candidates = [request.candidates[number] for number in numbers]
         offers = Offers(candidates, query, numbers)
         scores, warnings = self.score(candidates, query, user, offers, stages)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -45,17 +45,28 @@ def weekday(days: Column) -> Column:
     return days + 3 - 7 * np.floor((days + 3) / 7)
 
 
+def distinct(keys: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """As `np.unique` with its inverse, for whole numbers. Where they lie close together, it need not sort."""
+    lowest = keys.min()
+    if keys.max() - lowest > 8 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    offsets = keys - lowest
+    present = np.bincount(offsets) > 0
+    return present.nonzero()[0] + lowest, (present.cumsum() - 1)[offsets]
+
+
 def _read_plain(texts: list[str], times: Times) -> NDArray[np.bool_]:
     """Fill in the usual spellings all at once. Returns the rows that are left."""
     try:
-        strings = np.array(texts, "S20")
+        strings = np.fromiter(texts, "S20", len(texts))
         letters = strings.view(np.uint8).reshape(-1, 20)
         dated = (letters[:, 4] == ord("-")) & (letters[:, 7] == ord("-"))
         to_minutes = (letters[:, 15] != 0) & (letters[:, 16] == 0)
         to_seconds = (letters[:, 16] == ord(":")) & (letters[:, 19] == 0)
         timed = dated & (letters[:, 13] == ord(":")) & (to_minutes | to_seconds)
         plain = timed | (dated & (letters[:, 10] == 0))
-        times.local[plain] = strings[plain].astype("datetime64[s]").astype(np.int64) / 60
+        rows = slice(None) if plain.all() else plain
+        times.local[rows] = strings[rows].astype("datetime64[s]").view(np.int64) / 60
     except ValueError:
         return np.array([bool(text) for text in texts])
     times.timed[:] = timed
@@ -65,6 +76,8 @@ def _read_plain(texts: list[str], times: Times) -> NDArray[np.bool_]:
 def read_times(texts: list[str], zones: Zones, field: Callable[[int], str]) -> Times:
     """Empty texts are missing. `field` names a row in errors."""
     times = Times(np.full(len(texts), np.nan), np.zeros(len(texts), np.bool_), np.full(len(texts), np.nan))
+    if not any(texts):
+        return times
     for row in np.flatnonzero(_read_plain(texts, times)).tolist():
         text = texts[row].strip().upper()
         try:
@@ -100,7 +113,7 @@ def _steady_offset(zone: str, span: int) -> float:
 def in_utc(times: Times, zones: Zones, rows: NDArray[np.intp]) -> Column:
     """Of the given rows, which are all timed. NaN where the zone is unknown."""
     local, zone, count = times.local[rows], zones.index[rows], len(zones.names)
-    keys, inverse = np.unique((local / _SPAN).astype(np.int64) * count + zone, return_inverse=True)
+    keys, inverse = distinct((local / _SPAN).astype(np.int64) * count + zone)
     offsets = np.array([_steady_offset(zones.names[key % count], key // count) for key in keys.tolist()])[inverse]
     for row in np.flatnonzero(np.isnan(offsets)).tolist():
         if name := zones.names[zone[row]]:

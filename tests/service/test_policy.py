@@ -60,7 +60,8 @@ def test_a_withdrawn_ticket_never_starts():
 def test_a_scene_uses_every_core_until_small_work_comes():
     queue = policy()
     assert [queue.take_turn(0) for _ in range(3)] == [True, True, False]
-    assert queue.admit(small := tile(), 0) is Verdict.ADMITTED
+    small = tile()
+    assert queue.admit(small, 0) is Verdict.ADMITTED
     assert queue.next_step(0) is small
     queue.end_turn()
     queue.finish(small, 0.008)

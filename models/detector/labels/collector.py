@@ -120,7 +120,7 @@ class Collector:
             size = image.width, image.height
         if stated and all(stated) and tuple(stated) != size:
             raise InvalidValueError(
-                f"{where}: the labels are for an image of {stated[0]:g}×{stated[1]:g}, but {path} is {size[0]}×{size[1]}"
+                f"{where}: the labels are for a size of {stated[0]:g}×{stated[1]:g}, but {path} is {size[0]}×{size[1]}"
             )
         return size
 

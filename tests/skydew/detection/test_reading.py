@@ -76,7 +76,7 @@ def test_lossless_encodings_give_the_same_pixels(tile, name):
 
 @pytest.fixture(scope="module")
 def airport(data, detector):
-    pixels = decoded((data / "nwpu-vhr10/images/AIRPORT").read_bytes())
+    pixels = decoded((data / "nwpu-vhr10/images/002.jpg").read_bytes())
     return pixels, detector.detect(pixels).detections
 
 
