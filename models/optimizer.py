@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from skydew.models.muon import Muon
 from skydew.models.recipe import Training
 
 _MAX_GRADIENT_NORM = 10.0
@@ -17,11 +18,6 @@ def rate_at(step: int, training: Training) -> float:
     return training.learning_rate * min(1.0, rising, falling)
 
 
-def _as_matrix(kernel: torch.Tensor) -> torch.Tensor:
-    """A view of a channels-last kernel, because torch's Muon takes only matrices."""
-    return kernel.detach().permute(0, 2, 3, 1).view(len(kernel), -1)
-
-
 class Optimizer:
     """Updates every trainable weight of a module."""
 
@@ -29,26 +25,18 @@ class Optimizer:
         self._training = training
         self._weights = [weight for weight in module.parameters() if weight.requires_grad]
         muon = training.optimizer == "muon"
-        self._kernels = [(w, _as_matrix(w)) for w in self._weights if muon and w.ndim == 4]
+        kernels = [w for w in self._weights if muon and w.ndim == 4]
         rest = [w for w in self._weights if not (muon and w.ndim == 4)]
         groups = [
             {"params": [w for w in rest if w.ndim > 1], "weight_decay": training.weight_decay},
             {"params": [w for w in rest if w.ndim <= 1], "weight_decay": 0.0},
         ]
         self._parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, fused=True)]
-        if self._kernels:
-            self._parts.append(
-                torch.optim.Muon(
-                    [matrix for _, matrix in self._kernels],
-                    weight_decay=training.weight_decay,
-                    adjust_lr_fn="match_rms_adamw",
-                )
-            )
+        if kernels:
+            self._parts.append(Muon(kernels, training.weight_decay))
 
     def step(self, step: int) -> None:
         nn.utils.clip_grad_norm_(self._weights, _MAX_GRADIENT_NORM, foreach=True)
-        for kernel, matrix in self._kernels:
-            matrix.grad = None if kernel.grad is None else _as_matrix(kernel.grad)
         for part in self._parts:
             for group in part.param_groups:
                 group["lr"] = rate_at(step, self._training)
