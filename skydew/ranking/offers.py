@@ -3,9 +3,9 @@
 import math
 import re
 from collections import defaultdict
-from itertools import count
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np

@@ -9,6 +9,7 @@ from skydew.models.checkpoint import Checkpoint, load_start
 from skydew.models.detector.network import DetectorNetwork
 from skydew.models.detector.recipe import Architecture
 from skydew.models.detector.training import DetectorJob
+from skydew.models.muon import Muon
 from skydew.models.training import RECIPES, read_recipe, train
 from tests.serving import SKYDEW, free_port, run, skydew, until
 from tests.tiny import write_recipe
@@ -84,3 +85,19 @@ def test_committed_recipes_are_valid(path):
 
 def test_a_misspelt_setting_is_named(student):
     assert "training.step: unknown field" in skydew("train", student, "--set=training.step=3", succeeds=False).stderr
+
+
+@pytest.mark.parametrize("shape", [(24, 8, 3, 3), (40, 16, 1, 1)])
+def test_muon_steps_as_torchs_own(shape):
+    torch.manual_seed(0)
+    kernel = torch.nn.Parameter(torch.randn(shape).to(memory_format=torch.channels_last))
+    matrix, start = torch.nn.Parameter(kernel.detach().flatten(1).clone()), kernel.detach().flatten(1).clone()
+    own, other = Muon([kernel], 0.1), torch.optim.Muon([matrix], 0.01, 0.1, adjust_lr_fn="match_rms_adamw")
+    own.param_groups[0]["lr"] = 0.01
+    for _ in range(3):
+        kernel.grad = torch.randn_like(kernel)
+        matrix.grad = kernel.grad.flatten(1).clone()
+        own.step()
+        other.step()
+    # torch's rounds to bf16.
+    assert (kernel.flatten(1) - matrix).norm() < 0.03 * (matrix - start).norm()

@@ -60,7 +60,7 @@ def test_editing_a_search(page):
     page.locator("summary").click()
     offer = {"id": MARKUP, "origin": "PEK", "destination": "<i>", "price": 9, "outbound": {"departure": "2027-01-07"}}
     page.locator("#request").fill(json.dumps({"candidates": [offer]}))
-    expect(page.locator("#flights .id")).to_have_text(MARKUP)
+    expect(page.locator("#flights .id")).to_have_text([MARKUP])
     expect(page.locator("#rank .warning")).to_contain_text("<I>")
     page.locator("#request").fill(json.dumps({"candidates": [offer | {"price": -1}]}))
     expect(page.locator("#rank .error")).to_contain_text("candidates[0].price")

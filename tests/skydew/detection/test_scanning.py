@@ -23,7 +23,8 @@ def scan(boxes):
     for x0, y0, x1, y1 in boxes:
         pixels[y0:y1, x0:x1] = 255
     with open_image(pixels) as image:
-        return sorted(Scanner(rectangles, ImagePreprocessing(input_scale=1)).scan(image, 0.5).corners.tolist())
+        found = Scanner(rectangles, ImagePreprocessing(input_scale=1)).scan(image, 0.5)
+    return sorted(found.corners.round(6).tolist())
 
 
 @given(st.integers(1, 5000))
