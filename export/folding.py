@@ -1,6 +1,7 @@
 """A trained detector rearranged for speed. It computes the same values."""
 
 import copy
+import math
 from itertools import pairwise
 
 import torch
@@ -39,13 +40,26 @@ def _fold_norms(network: nn.Module) -> None:
                 parent.add_module(norm_name, nn.Identity())
 
 
-def _packed_stem(stem: nn.Conv2d) -> nn.Module:
-    """The 7×7 stride-2 stem as a 4×4 one on 2×2 blocks: int8 kernels are slow on three channels."""
-    packed = nn.Conv2d(12, stem.out_channels, 4)
-    kernel = functional.pad(stem.weight, (1, 0, 1, 0)).reshape(-1, 3, 4, 2, 4, 2)
-    packed.weight = nn.Parameter(kernel.permute(0, 3, 5, 1, 2, 4).reshape(-1, 12, 4, 4))
-    packed.bias = stem.bias
-    return nn.Sequential(nn.ZeroPad2d((2, 1, 2, 1)), packed)
+class _PackedStem(nn.Module):
+    """The stride-2 stem on blocks of four pixels in a row, giving two outputs for each block.
+
+    int8 kernels are slow on three channels, and these blocks are a free view of the bytes.
+    """
+
+    def __init__(self, stem: nn.Conv2d) -> None:
+        super().__init__()
+        side, self._channels = stem.kernel_size[0], stem.out_channels
+        blocks = math.ceil((side + 2) / 4)
+        self.margins = side // 2, 4 * (blocks - 1) - side // 2
+        """The pixels that it needs to the left and right."""
+        pair = torch.cat([functional.pad(stem.weight, (shift, 4 * blocks - side - shift)) for shift in (0, 2)])
+        self.conv = nn.Conv2d(12, len(pair), (side, blocks), stride=(2, 1), padding=(side // 2, 0))
+        self.conv.weight = nn.Parameter(pair.unflatten(3, (blocks, 4)).permute(0, 4, 1, 2, 3).flatten(1, 2))
+        self.conv.bias = nn.Parameter(stem.get_parameter("bias").repeat(2))
+
+    def forward(self, blocks: Tensor) -> Tensor:
+        pairs: Tensor = self.conv(blocks).relu().permute(0, 2, 3, 1)
+        return pairs.reshape(1, pairs.shape[1], -1, self._channels).permute(0, 3, 1, 2)
 
 
 class FoldedDetector(nn.Module):
@@ -58,10 +72,14 @@ class FoldedDetector(nn.Module):
         backbone, head = self.student.backbone, self.student.head
         head.add_module("tower", _FoldedTower(head.tower, student.architecture.levels))
         _fold_norms(self.student)
-        backbone.add_module("conv1", _packed_stem(backbone.conv1))
+        stem = _PackedStem(backbone.conv1)
+        self._margin_bytes = [3 * pixels for pixels in stem.margins]
+        backbone.add_module("conv1", stem)
+        # The stem has its own, next to its convolution, where the two fuse.
+        backbone.add_module("act1", nn.Identity())
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        rows, columns = pixels.shape[1] // 2, pixels.shape[2] // 2
-        blocks = pixels.reshape(rows, 2, columns, 6).transpose(1, 2).reshape(1, rows, columns, 12)
-        prediction = self.student.predict((blocks.permute(0, 3, 1, 2).float() - PIXEL_MEAN) / PIXEL_SPREAD)
+        rows = functional.pad(pixels.flatten(2), self._margin_bytes, value=PIXEL_MEAN)
+        blocks = rows.unflatten(2, (-1, 12)).permute(0, 3, 1, 2)
+        prediction = self.student.predict((blocks.float() - PIXEL_MEAN) / PIXEL_SPREAD)
         return prediction.boxes, prediction.scores()

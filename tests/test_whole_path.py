@@ -25,7 +25,12 @@ def distil(recipe, teacher_changes, student_changes):
 
 def test_detector(tmp_path):
     teacher = ["network.widths=[16,16,32,32]", "training.steps=200", "training.batch_size=8"]
-    student = ["distillation.inherit=true", "distillation.soft_label_weight=1", "training.steps=120"]
+    student = [
+        "distillation.inherit=true",
+        "network.stem_kernel=5",
+        "distillation.soft_label_weight=1",
+        "training.steps=120",
+    ]
     checkpoint = distil(write_recipe("detector", tmp_path), teacher, [*student, "training.batch_size=8"])
     bundle = tmp_path / "models" / "detector"
     printed = skydew("export", checkpoint, bundle, "--budget-ms=0", "--no-int8").stdout

@@ -11,6 +11,13 @@ from skydew.models.detector.recipe import Architecture
 _BLOCKS = {"resnet18": (2, 2, 2, 2), "resnet50": (3, 4, 6, 3), "resnet101": (3, 4, 23, 3)}
 
 
+def _narrowed(kernel: Tensor, side: int) -> Tensor:
+    """Outer taps are added to the nearest that remain, because neighbouring pixels are alike."""
+    whole = kernel.shape[-1]
+    nearest = torch.eye(side)[(torch.arange(whole) - (whole - side) // 2).clamp(0, side - 1)]
+    return nearest.T @ kernel @ nearest
+
+
 class Backbone(nn.Module):
     """Maps [B, 3, H, W] to features of stride 8, 16 and 32."""
 
@@ -19,8 +26,9 @@ class Backbone(nn.Module):
         self._name = architecture.backbone
         block = BasicBlock if self._name == "resnet18" else Bottleneck
         channels = architecture.widths[0]
-        self.conv1 = nn.Conv2d(3, channels, 7, stride=2, padding=3, bias=False)
+        self.conv1 = nn.Conv2d(3, channels, architecture.stem_kernel, 2, architecture.stem_kernel // 2, bias=False)
         self.bn1 = nn.BatchNorm2d(channels)
+        self.act1 = nn.ReLU(inplace=True)
         depths = architecture.blocks or _BLOCKS[self._name]
         for stage, (width, depth) in enumerate(zip(architecture.widths, depths, strict=True), 1):
             blocks = []
@@ -34,7 +42,7 @@ class Backbone(nn.Module):
         self.channels = [width * block.expansion for width in architecture.widths[1:]]
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        features = [torch.max_pool2d(self.bn1(self.conv1(images)).relu_(), 3, 2, 1)]
+        features = [torch.max_pool2d(self.act1(self.bn1(self.conv1(images))), 3, 2, 1)]
         for stage in range(1, 5):
             features.append(self.get_submodule(f"layer{stage}")(features[-1]))
         return features[2:]
@@ -49,6 +57,7 @@ class Backbone(nn.Module):
                 f"the ImageNet weights of {self._name} could not be downloaded ({error}); "
                 "set network.pretrained = false to start without them"
             ) from error
+        source["conv1.weight"] = _narrowed(source["conv1.weight"], self.conv1.kernel_size[0])
         for name, weight in self.state_dict().items():
             if name in source:
                 shared = tuple(map(slice, map(min, weight.shape, source[name].shape)))

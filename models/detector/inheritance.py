@@ -15,7 +15,8 @@ from skydew.errors import InvalidValueError
 from skydew.models.detector.network import DetectorNetwork
 
 _ROWS_PER_CALL = 24_000
-_RIDGE = 1e-2
+# Neighbouring pixels are so alike that the usual ridge would blur the stem's filters.
+_RIDGE, _STEM_RIDGE = 1e-2, 1e-6
 
 
 def _most_used(readers: list[nn.Module], producer: nn.Module, count: int) -> Tensor:
@@ -62,10 +63,10 @@ def _patches(layer: nn.Module, inputs: Tensor, chosen: Tensor) -> Tensor:
     return windows[torch.unravel_index(chosen, windows.shape[:3])].flatten(1)
 
 
-def least_squares(inputs: Tensor, targets: Tensor) -> Tensor:
+def least_squares(inputs: Tensor, targets: Tensor, ridge: float = _RIDGE) -> Tensor:
     """The weights [outputs, inputs] that best map rows to rows."""
     gram = (inputs.T @ inputs).double()
-    gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-9)
+    gram.diagonal().add_(ridge * gram.diagonal().mean() + 1e-9)
     return torch.as_tensor(torch.linalg.solve(gram, (inputs.T @ targets).double()).T)
 
 
@@ -79,7 +80,7 @@ def _check(student: DetectorNetwork, teacher: DetectorNetwork) -> None:
     if not fits or {own.backbone, other.backbone} != {"resnet18"} or own.head_convs != other.head_convs:
         raise InvalidValueError(
             "distillation.inherit needs a resnet18 teacher with the student's head_convs, "
-            "and at least its widths, blocks and pyramid_channels"
+            "and at least its widths, blocks, stem_kernel and pyramid_channels"
         )
 
 
@@ -102,7 +103,9 @@ def inherit(student: DetectorNetwork, teacher: DetectorNetwork, pixels: Tensor) 
             return
         solved.add(name)
         chosen, targets = wanted[name][0]
-        fitted = least_squares(_patches(layer, inputs[0], chosen), targets)
+        fitted = least_squares(
+            _patches(layer, inputs[0], chosen), targets, _STEM_RIDGE if name == "backbone.conv1" else _RIDGE
+        )
         weight = layer.get_parameter("weight")
         if isinstance(layer, nn.Linear):
             layer.bias.copy_(fitted[:, -1])
@@ -115,7 +118,7 @@ def inherit(student: DetectorNetwork, teacher: DetectorNetwork, pixels: Tensor) 
             continue
         source = teacher.get_submodule(name)
         channels = kept.get(name, torch.arange(len(layer.weight))).to(pixels.device)
-        if isinstance(layer, nn.BatchNorm2d) or name == "backbone.conv1":
+        if isinstance(layer, nn.BatchNorm2d):
             layer.load_state_dict({k: v[channels] if v.ndim else v for k, v in source.state_dict().items()})
         else:
             hooks.append(source.register_forward_hook(partial(record, name, channels)))

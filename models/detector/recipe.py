@@ -51,6 +51,8 @@ class Architecture(StrictModel):
     widths: PerStage = (64, 128, 256, 512)
     blocks: PerStage | None = None
     """By default, the backbone's own."""
+    stem_kernel: Literal[5, 7] = 7
+    """The side of the first convolution. 5 halves its time."""
     freeze_stem: bool = True
     """Keep a first convolution that starts from trained weights as it is."""
     pyramid_channels: PositiveInt = 96

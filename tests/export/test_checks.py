@@ -21,10 +21,15 @@ from skydew.models.recipe import Provenance
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, 128, 160, 3), np.uint8)
 
 
-def network(seed):
+def network(seed, stem_kernel=7):
     torch.manual_seed(seed)
     architecture = Architecture(
-        widths=(8, 8, 16, 16), blocks=(1, 1, 1, 1), pyramid_channels=8, levels=4, centerness=True
+        widths=(8, 8, 16, 16),
+        blocks=(1, 1, 1, 1),
+        pyramid_channels=8,
+        levels=4,
+        centerness=True,
+        stem_kernel=stem_kernel,
     )
     made = DetectorNetwork(architecture, 2)
     made(torch.tensor(PIXELS))
@@ -55,6 +60,13 @@ def test_agreement(graphs):
     for wrong in (network(1)(torch.tensor(PIXELS[:1])).boxes.numpy(), boxes * np.nan, boxes[:, 1:]):
         with pytest.raises(checks.ExportError, match="ONNX Runtime"):
             checks.check_agreement([(boxes, wrong)])
+
+
+@pytest.mark.parametrize("stem_kernel", [5, 7])
+@torch.no_grad()
+def test_folding_changes_no_value(stem_kernel):
+    made, pixels = network(0, stem_kernel), torch.tensor(PIXELS[:1])
+    torch.testing.assert_close(FoldedDetector(made)(pixels)[0], made(pixels).boxes, atol=1e-3, rtol=1e-4)
 
 
 def test_fusion(graphs):
