@@ -54,7 +54,7 @@ class _PackedStem(nn.Module):
         """The pixels that it needs to the left and right."""
         pair = torch.cat([functional.pad(stem.weight, (shift, 4 * blocks - side - shift)) for shift in (0, 2)])
         self.conv = nn.Conv2d(12, len(pair), (side, blocks), stride=(2, 1), padding=(side // 2, 0))
-        self.conv.weight = nn.Parameter(pair.unflatten(3, (blocks, 4)).permute(0, 4, 1, 2, 3).flatten(1, 2))
+        self.conv.weight = nn.Parameter(torch.unflatten(pair, 3, (blocks, 4)).permute(0, 4, 1, 2, 3).flatten(1, 2))
         self.conv.bias = nn.Parameter(stem.get_parameter("bias").repeat(2))
 
     def forward(self, blocks: Tensor) -> Tensor:
@@ -80,6 +80,6 @@ class FoldedDetector(nn.Module):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         rows = functional.pad(pixels.flatten(2), self._margin_bytes, value=PIXEL_MEAN)
-        blocks = rows.unflatten(2, (-1, 12)).permute(0, 3, 1, 2)
+        blocks = torch.unflatten(rows, 2, (-1, 12)).permute(0, 3, 1, 2)
         prediction = self.student.predict((blocks.float() - PIXEL_MEAN) / PIXEL_SPREAD)
         return prediction.boxes, prediction.scores()

@@ -49,7 +49,7 @@ def _add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--rank-rate", type=float, default=-1, help="Rankings a second; -1 takes the scenario's")
     parser.add_argument("--seconds", type=float, default=0, help="0 takes the scenario's")
     parser.add_argument("--tiles", default="", help="A folder of images; by default, drawn tiles")
-    parser.add_argument("--samples", default="", include_in_web_ui=False)  # type: ignore[call-arg]
+    parser.add_argument("--samples", default="", include_in_web_ui=False)
 
 
 def _judge(environment: Environment, **_: Any) -> None:

@@ -89,7 +89,7 @@ class _SharedNorm(nn.BatchNorm2d):
         assert self.running_mean is not None
         assert self.running_var is not None
         variance, mean = (each.double() for each in torch.var_mean(input.float(), (0, 2, 3), correction=0))
-        moments: Tensor = _Sum.apply(torch.stack([mean, variance + mean**2])) / world_size()  # type: ignore[no-untyped-call]
+        moments: Tensor = _Sum.apply(torch.stack([mean, variance + mean**2])) / world_size()
         mean, variance = moments[0].float(), (moments[1] - moments[0] ** 2).float()
         count = input[:, 0].numel() * world_size()
         self.running_mean.lerp_(mean.detach(), self.momentum or 0.1)

@@ -73,7 +73,7 @@ class Gateway:
             await send(message)
 
         await self._pages(
-            scope | {"state": {"request_id": request_id, "draining": self.draining}}, receive, with_headers
+            {**scope, "state": {"request_id": request_id, "draining": self.draining}}, receive, with_headers
         )
 
     async def _infer(self, exchange: Exchange, request_id: str, send: Send) -> None:

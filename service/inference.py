@@ -120,13 +120,15 @@ class Inference:
             if not outcome.done():
                 outcome.set_exception(result) if isinstance(result, Exception) else outcome.set_result(result)
 
-        done = partial(loop.call_soon_threadsafe, settle)
+        def done(result: bytes | Exception) -> None:
+            loop.call_soon_threadsafe(settle, result)
+
         job = Job(exchange.endpoint, prepared.size, exchange.online, exchange.arrived, allowed, run=run, done=done)
         if (verdict := self._scheduler.submit(job)) is not Verdict.ADMITTED:
             raise RefusalError("overloaded", _SHED[verdict])
         # After the body, the only message left is that the client has gone.
         gone = asyncio.ensure_future(exchange.receive())
-        gone.add_done_callback(lambda _: gone.cancelled() or self._scheduler.abandon(job))
+        gone.add_done_callback(lambda _: None if gone.cancelled() else self._scheduler.abandon(job))
         try:
             return await outcome
         finally:

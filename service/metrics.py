@@ -52,7 +52,8 @@ class Metrics:
         )
         requests = Counter("skydew_requests", "Requests.", ["endpoint", "class", "status"], registry=registry)
         # Looking up labels costs more than observing.
-        self._durations, self._stages, self._requests = (cache(each.labels) for each in (durations, stages, requests))
+        self._durations, self._stages = cache(durations.labels), cache(stages.labels)
+        self._requests = cache(requests.labels)
         # From zero, or `rate` would miss each series' first step.
         for endpoint, kind in product(ENDPOINTS.values(), _CLASSES.values()):
             self._durations(endpoint, kind)

@@ -81,7 +81,7 @@ def _detect() -> Json:
             "required": True,
             "content": {"application/octet-stream": {"schema": image}, "multipart/form-data": {"schema": files}},
         },
-        "responses": {"200": answer} | problem_responses(*_MEANINGS),  # type: ignore[operator]
+        "responses": {"200": answer} | problem_responses(*_MEANINGS),
     }
 
 
@@ -93,7 +93,7 @@ def _rank() -> Json:
         "summary": "Order flight offers",
         "parameters": [_DEADLINE],
         "requestBody": {"required": True, "content": body},
-        "responses": {"200": answer} | problem_responses(*(code for code in _MEANINGS if code != 415)),  # type: ignore[operator]
+        "responses": {"200": answer} | problem_responses(*(code for code in _MEANINGS if code != 415)),
     }
 
 

@@ -62,7 +62,7 @@ def match(anchors: Tensor, level_sizes: list[int], boxes: Tensor) -> Tensor:
     orphans = (~positive.any(dim=0)).nonzero()[:, 0]
     positive[candidates[0, orphans], orphans] = True
     best, index = overlap.where(positive, -1).max(dim=1)
-    return index.where(best >= 0, -1)
+    return torch.where(best >= 0, index, -1)
 
 
 def assign(anchors: Tensor, level_sizes: list[int], truths: list[Truth]) -> Assignment:

@@ -27,8 +27,8 @@ def _most_used(readers: list[nn.Module], producer: nn.Module, count: int) -> Ten
 
 def _kept_channels(student: DetectorNetwork, teacher: DetectorNetwork) -> dict[str, Tensor]:
     """For each of the student's layers, the teacher's output channels that it stands for."""
-    part, kept = teacher.get_submodule, {}
-    widths = student.architecture.widths
+    part, widths = teacher.get_submodule, student.architecture.widths
+    kept: dict[str, Tensor] = {}
     for stage, width in enumerate(widths, 1):
         layer = f"backbone.layer{stage}"
         # A stage's blocks add into one stream, so they must all keep the same channels.

@@ -58,7 +58,7 @@ def _show(axes: Any, image: LabelledImage, outcome: Outcome, caption: str, colou
     axes.imshow(pixels, extent=(window.x0, window.x1, window.y1, window.y0))
     for box, edge, width in [*((box, "white", 0.7) for box in image.boxes.tolist()), (outcome.box, colour, 2)]:
         axes.add_patch(
-            Rectangle(box[:2], box[2] - box[0], box[3] - box[1], fill=False, edgecolor=edge, linewidth=width)
+            Rectangle((box[0], box[1]), box[2] - box[0], box[3] - box[1], fill=False, edgecolor=edge, linewidth=width)
         )
     axes.set_title(f"{caption} {outcome.score:.2f}\n{image.path.name}", fontsize=8, parse_math=False)
 
@@ -71,7 +71,7 @@ def plot_mistakes(
     alarms = sorted((o for o in scores.detections if o.score >= threshold and not o.correct), key=lambda o: -o.score)
     figure = Figure(figsize=(12, 9.5), layout="constrained")
     sections = (("Misses", misses, "orange"), ("False alarms", alarms, "red"))
-    for part, (title, outcomes, colour) in zip(figure.subfigures(2, 1), sections, strict=True):
+    for part, (title, outcomes, colour) in zip(np.ravel(figure.subfigures(2, 1, squeeze=False)), sections, strict=True):
         part.suptitle(f"{title}: {len(outcomes)} at a threshold of {threshold}")
         for index, outcome in enumerate(outcomes[:_SHOWN]):
             axes = part.add_subplot(_SHOWN // _SHEET_COLUMNS, _SHEET_COLUMNS, index + 1, xticks=[], yticks=[])

@@ -47,7 +47,7 @@ def search_metrics(scores: NDArray[Any], gains: NDArray[Any]) -> tuple[float, fl
 def metric_table(searches: Iterable[tuple[NDArray[Any], NDArray[Any]]]) -> NDArray[np.float64]:
     """[searches, metrics] from scores and gains, without the searches that have no gain."""
     rows = (search_metrics(scores, gains) for scores, gains in searches if gains.any())
-    table = np.fromiter(rows, np.dtype((np.float64, len(NAMES))))
+    table: NDArray[Any] = np.fromiter(rows, np.dtype((np.float64, len(NAMES))))
     if not len(table):
         raise InvalidValueError("no search to score has a click, a booking or a relevance")
     return table

@@ -117,7 +117,8 @@ class _Seed:
             "LightGBM, fuzzy": partial(self.boosted, False, amount),
             "LightGBM, pooled": partial(self.boosted, True, amount),
             "Teacher": lambda: _scorer(self.teacher),
-        } | {name: partial(self.student, name, amount) for name in _STUDENTS}
+            **{name: partial(self.student, name, amount) for name in _STUDENTS},
+        }
 
 
 def _run_name(name: str, amount: int) -> str:

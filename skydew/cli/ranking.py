@@ -37,7 +37,7 @@ def rank(
             rest = parse(_read(search), dict[str, Any])
     with naming(str(request)):
         if vendor:
-            response = parse(_read(request), dict[str, Any] | list[Any])  # type: ignore[arg-type, var-annotated]
+            response = parse(_read(request), dict[str, Any] | list[Any])  # type: ignore[arg-type]
             parsed = parse(rest | {"candidates": candidates_from(vendor, response)}, RankRequest)
         else:
             parsed = parse(_read(request), RankRequest)

@@ -87,7 +87,7 @@ class Image:
         def sample(window: Window) -> NDArray[Any]:
             values, valid = self._samples(window)
             values = values[::step, ::step] if valid is None else values[valid][:: step * step]
-            return values[np.isfinite(values)]
+            return np.asarray(values[np.isfinite(values)])
 
         windows = [window for row in cut(self.width, self.height, _READ_SIDE // 2) for window in row]
         seen = np.concatenate(list(mapper(sample, windows)))

@@ -2,11 +2,13 @@
 
 import struct
 import warnings
+from collections.abc import Callable
 from typing import IO, Any
 
 from numpy.typing import NDArray
 from PIL import JpegImagePlugin, PngImagePlugin, TiffImagePlugin, WebPImagePlugin
 from PIL.Image import Exif
+from PIL.ImageFile import ImageFile
 
 from skydew.detection.window import Window
 
@@ -22,7 +24,7 @@ _STEPS = {
     7: (True, True, True),
     8: (True, False, True),
 }
-_HEADER_READERS = {
+_HEADER_READERS: dict[str, Callable[[IO[bytes]], ImageFile]] = {
     "JPEG": JpegImagePlugin.JpegImageFile,
     "PNG": PngImagePlugin.PngImageFile,
     "WEBP": WebPImagePlugin.WebPImageFile,

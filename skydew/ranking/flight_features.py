@@ -34,7 +34,7 @@ def _above_lowest(values: Column, groups: NDArray[np.intp]) -> Column:
 
 def _from_mean(values: Column) -> Column:
     known = values[~np.isnan(values)]
-    return values - known.sum() / max(1, len(known))
+    return values - float(known.sum()) / max(1, len(known))
 
 
 def _cheaper(prices: Column) -> NDArray[np.intp]:

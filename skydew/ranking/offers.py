@@ -46,7 +46,7 @@ def factorise(values: list[_Key]) -> tuple[list[_Key], NDArray[np.intp]]:
 
 
 class Places(NamedTuple):
-    """Row `i` is at `distinct[index[i]]`."""
+    """Row `i` is at `distinct[rows[i]]`."""
 
     codes: list[str]
     distinct: list[Place]

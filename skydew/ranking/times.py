@@ -21,10 +21,10 @@ _SPAN = 16 * DAY
 
 
 class Zones(NamedTuple):
-    """The time zone of each row: `names[index]`, empty where unknown."""
+    """The time zone of each row: `names[rows]`, empty where unknown."""
 
     names: list[str]
-    index: NDArray[np.intp]
+    rows: NDArray[np.intp]
 
 
 class Times(NamedTuple):
@@ -42,7 +42,7 @@ def day_number(day: date) -> int:
 
 def weekday(days: Column) -> Column:
     """Monday is 0."""
-    return days + 3 - 7 * np.floor((days + 3) / 7)
+    return np.asarray(days + 3 - 7 * np.floor((days + 3) / 7))
 
 
 def distinct(keys: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
@@ -84,7 +84,7 @@ def read_times(texts: list[str], zones: Zones, field: Callable[[int], str]) -> T
             moment = datetime.fromisoformat(text)
             if offset_given := moment.tzinfo is not None:
                 times.stated_utc[row] = moment.timestamp() / 60
-            if offset_given and (zone := zones.names[zones.index[row]]):
+            if offset_given and (zone := zones.names[zones.rows[row]]):
                 moment = moment.astimezone(ZoneInfo(zone))
         except (ValueError, OverflowError) as error:
             raise InvalidValueError(
@@ -112,7 +112,7 @@ def _steady_offset(zone: str, span: int) -> float:
 
 def in_utc(times: Times, zones: Zones, rows: NDArray[np.intp]) -> Column:
     """Of the given rows, which are all timed. NaN where the zone is unknown."""
-    local, zone, count = times.local[rows], zones.index[rows], len(zones.names)
+    local, zone, count = times.local[rows], zones.rows[rows], len(zones.names)
     keys, inverse = distinct((local / _SPAN).astype(np.int64) * count + zone)
     offsets = np.array([_steady_offset(zones.names[key % count], key // count) for key in keys.tolist()])[inverse]
     for row in np.flatnonzero(np.isnan(offsets)).tolist():

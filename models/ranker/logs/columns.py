@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from skydew.models.ranker.logs import cells
 
-_LEG = {
+_LEG: dict[str, Callable[..., Any]] = {
     "departure": cells.time,
     "arrival": cells.time,
     "duration_minutes": cells.number,
