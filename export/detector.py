@@ -49,6 +49,12 @@ def _both_outputs(
         yield from zip(detector.scanner.network(pixels), torch_scanner(student).network(pixels), strict=True)
 
 
+def graph_of(folded: FoldedDetector) -> bytes:
+    sides = {axis: 32 * torch.export.Dim(name, min=2) for axis, name in ((1, "rows"), (2, "columns"))}
+    example = torch.zeros((1, 256, 320, 3), dtype=torch.uint8)
+    return to_onnx(folded, example, sides, "pixels", ["boxes", "scores"])
+
+
 def build(checkpoint: Checkpoint, recipe: DetectorRecipe, int8: bool) -> tuple[Bundle, Callable[[], object]]:
     """The checked bundle, and its reference request."""
     classes = checkpoint.learned["classes"]
@@ -74,9 +80,7 @@ def build(checkpoint: Checkpoint, recipe: DetectorRecipe, int8: bool) -> tuple[B
             preprocessing=preprocessing.model_dump(exclude_none=True),
         )
 
-    sides = {axis: 32 * torch.export.Dim(name, min=2) for axis, name in ((1, "rows"), (2, "columns"))}
-    example = torch.zeros((1, 256, 320, 3), dtype=torch.uint8)
-    float_graph = to_onnx(folded, example, sides, "pixels", ["boxes", "scores"])
+    float_graph = graph_of(folded)
     print(f"Weights in the graph, all the student's: {checks.check_provenance(float_graph, folded):,}")
     bundle = bundle_of({"float32": float_graph})
     detector = Detector(bundle, "cpu")

@@ -10,8 +10,8 @@ import torch
 
 from skydew.bundle import Bundle
 from skydew.export import checks
+from skydew.export.detector import graph_of
 from skydew.export.folding import FoldedDetector
-from skydew.export.graphs import to_onnx
 from skydew.export.quantising import quantise
 from skydew.export.writing import assemble, write_bundle
 from skydew.models.detector.network import DetectorNetwork
@@ -38,7 +38,7 @@ def network(seed, stem_kernel=7):
 
 @pytest.fixture(scope="module")
 def graphs():
-    graph = to_onnx(FoldedDetector(network(0)), torch.tensor(PIXELS[:1]), {}, "pixels", ["boxes", "scores"])
+    graph = graph_of(FoldedDetector(network(0)))
     return graph, quantise(graph, PIXELS)
 
 

@@ -11,7 +11,7 @@ from skydew.models.detector.recipe import Architecture
 from skydew.models.detector.training import DetectorJob
 from skydew.models.muon import Muon
 from skydew.models.training import RECIPES, read_recipe, train
-from tests.serving import SKYDEW, free_port, run, skydew, until
+from tests.serving import SKYDEW, free_port, run, until
 from tests.tiny import write_recipe
 
 
@@ -83,8 +83,9 @@ def test_committed_recipes_are_valid(path):
     assert path.stem.startswith(read_recipe(path).task)
 
 
-def test_a_misspelt_setting_is_named(student):
-    assert "training.step: unknown field" in skydew("train", student, "--set=training.step=3", succeeds=False).stderr
+def test_a_misspelt_setting_is_named():
+    with pytest.raises(InvalidValueError, match=r"training\.step: unknown field"):
+        read_recipe(RECIPES / "ranker-teacher.toml", ["training.step=3"])
 
 
 @pytest.mark.parametrize("shape", [(24, 8, 3, 3), (40, 16, 1, 1)])
