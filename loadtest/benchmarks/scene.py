@@ -32,8 +32,8 @@ def main(tiles: Path | None = None, peers_python: Path | None = None, side: int 
         for path, length in sides.items():
             _write(path, length, tiles)
             runs.append(("skydew detect", path, (*SKYDEW, "detect", path, "-o", Path(scratch, "found.geojson"))))
-        if peers_python:
-            runs.append(("SAHI", small, (peers_python, PEERS / "sahi_scene.py", default_graph(), small)))
+            if peers_python:
+                runs.append(("SAHI", path, (peers_python, PEERS / "sahi_scene.py", default_graph(), path)))
         for name, path, command in runs:
             seconds, megabytes = run_measured(*command)
             rate = sides[path] ** 2 / 1e6 / seconds

@@ -29,6 +29,7 @@ def survey(searches: Iterable[Search], wanted: list[str] | None) -> FeatureSpec:
     """`wanted` names the extra features to declare; None declares all. One with any text is a category."""
     values: dict[str, Counter[str]] = defaultdict(Counter)
     extras: dict[str, Kind] = {}
+    wanted = wanted and [name.casefold() for name in wanted]
     for search in searches:
         for each in search.candidates:
             if each.destination and each.outbound:

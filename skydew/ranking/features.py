@@ -1,6 +1,7 @@
 """The matrix that a ranker reads. Training and serving both build it here."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal
@@ -27,11 +28,20 @@ def category(value: float | str | bool) -> str:
     return (value.strip() if isinstance(value, str) else f"{value:.15g}").casefold()
 
 
+def _folded(features: dict[str, Any]) -> dict[str, Any]:
+    """Warehouses and spreadsheets change the case of column names, so it means nothing."""
+    folded = {key.casefold(): value for key, value in features.items()}
+    if len(folded) < len(features):
+        twice = Counter(key.casefold() for key in features).most_common(1)[0][0]
+        raise InvalidValueError(f"features: {twice!r:.60} is given twice, in different letter case")
+    return folded
+
+
 def given_extras(candidates: Sequence[Candidate], query: Query, user: User) -> dict[str, list[dict[str, Any]]]:
     """The `features` objects in each scope; a scope with none is left out."""
     own = [each.features for each in candidates]
     scopes = {"query": [query.features], "user": [user.features], "candidate": own}
-    return {scope: [each or {} for each in found] for scope, found in scopes.items() if any(found)}
+    return {scope: [_folded(each or {}) for each in found] for scope, found in scopes.items() if any(found)}
 
 
 class FeatureSpec(BaseModel):
@@ -44,7 +54,7 @@ class FeatureSpec(BaseModel):
     categories: dict[str, list[str]]
     """The known values of each. They are counted from 1; 0 is unknown or missing."""
     extras: dict[str, Kind] = {}
-    """Declared `features`, as `query.NAME`, `user.NAME` or `candidate.NAME`."""
+    """Declared `features`, as `query.NAME`, `user.NAME` or `candidate.NAME`, in lower case."""
 
     @cached_property
     def columns(self) -> list[str]:

@@ -36,6 +36,7 @@ class Graph(DetectionModel):  # type: ignore[misc]
         ]
 
 
+Image.MAX_IMAGE_PIXELS = None
 model = Graph(sys.argv[1], device="cpu")
 result = get_sliced_prediction(sys.argv[2], model, 1024, 1024, 0.2, 0.2, perform_standard_pred=False, verbose=0)
 print(len(result.object_prediction_list))

@@ -56,10 +56,10 @@ _BY_NAME = {
 
 
 def column_named(name: str, comma_decimals: bool = False) -> Column | None:
-    """Letter case, dots, spaces and underscores do not matter, but in a feature's own name."""
+    """Letter case does not matter; nor do dots, spaces and underscores, but in a feature's own name."""
     if found := _FEATURE.fullmatch(name.strip()):
         convert = partial(cells.feature, comma_decimals=comma_decimals)
-        return Column((found[1] or "candidate").lower(), found[2], convert, is_feature=True)
+        return Column((found[1] or "candidate").lower(), found[2].casefold(), convert, is_feature=True)
     column = _BY_NAME.get(_squeezed(name))
     if column and comma_decimals and column.convert is cells.number:
         return column._replace(convert=partial(cells.number, comma_decimals=True))

@@ -66,6 +66,18 @@ def test_an_ambiguous_file_names_the_cause(tmp_path, text, message):
         written(tmp_path, text)
 
 
+def test_letter_case_in_a_features_name_means_nothing(tmp_path):
+    (tmp_path / "a.csv").write_text("SEARCH_ID,FEATURES.BAGS,CLICKED\n1,2,1\n1,0,0\n")
+    (tmp_path / "b.jsonl").write_text('{"search_id": 2, "candidates": [{"features": {"Bags": 3}, "clicked": 1}]}')
+    searches = [search for _, search in read_logs([tmp_path])]
+    spec = survey(searches, ["candidate.BAGS"])
+    assert spec.extras == {"candidate.bags": "number"}
+    assert [spec.matrix(*search.parts(), None)[0][:, 0].tolist() for search in searches] == [[2, 0], [3]]
+    searches[1].candidates[0].features["bags"] = 1
+    with pytest.raises(InvalidValueError, match="'bags' is given twice"):
+        survey(searches, None)
+
+
 def test_the_split_is_by_whole_days():
     assert latest(np.array([9, 1, 2, 9, 3, 8, 8, 4]), 0.4).tolist() == [
         True,
