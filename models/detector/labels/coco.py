@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,9 +33,9 @@ class _Annotation(msgspec.Struct):
     image_id: int | str
     category_id: int | str
     bbox: tuple[float, float, float, float]
-    iscrowd: bool | None = False
-    ignore: bool | None = False
-    difficult: bool | None = False
+    iscrowd: bool | float | None = False
+    ignore: bool | float | None = False
+    difficult: bool | float | None = False
     segmentation: Any = None
 
 
@@ -106,4 +107,4 @@ def read_coco(path: Path, collector: Collector) -> dict[str, int]:
         if collector.wants(image.file_name):
             file = collector.locate([image.file_name], where)
             collector.add(file, collector.size(file, (image.width or 0, image.height or 0), where), labels[key])
-    return {name: int(key) for key, name in names.items() if key.isdecimal()}
+    return {unicodedata.normalize("NFC", name): int(key) for key, name in names.items() if key.isdecimal()}

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -125,7 +126,8 @@ class Collector:
         return size
 
     def declare(self, name: str) -> int:
-        """Count a class. Spellings that differ only in letter case are one class."""
+        """Count a class. Spellings that differ only in letter case, or in how accents are encoded, are one."""
+        name = unicodedata.normalize("NFC", name)
         self._spellings[name] += 1
         return self._indices.setdefault(name.casefold(), len(self._indices))
 

@@ -88,6 +88,16 @@ def test_a_broken_label_names_its_file_and_line(tmp_path, files, message):
         read(tmp_path, files)
 
 
+def test_spellings_of_one_name_are_one_class(tmp_path):
+    objects = "".join(voc(name, 0, 0, 9, 9) for name in ("v\u00e9lo", "ve\u0301lo", "V\u00c9LO"))
+    assert read(tmp_path, {"a.xml": f"<annotation>{objects}</annotation>"}).classes == ["v\u00e9lo"]
+
+
+def test_flags_as_a_data_frame_writes_them(tmp_path):
+    text = coco(OBJECTS).replace('"category_id": 7', '"category_id": 7, "iscrowd": 1.0')
+    assert read(tmp_path, {"all.json": text}).images[0].crowd.tolist() == [False, True]
+
+
 def test_real_dota_and_voc_labels(data):
     dota = read_labels(LabelSource(labels=data / "labels/P1888.txt")).images[0]
     lines = [line.split() for line in (data / "labels/P1888.txt").read_text().splitlines()[2:]]
