@@ -45,6 +45,10 @@ def _feed_bytes_directly(graph: onnx.GraphProto, normalised: str) -> None:
             node.input[0] = chain[-1].input[0]
     for node in chain:
         graph.node.remove(node)
+    # ONNX Runtime warns of each unused constant at every start.
+    used = {name for node in graph.node for name in node.input}
+    for constant in [each for each in graph.initializer if each.name not in used]:
+        graph.initializer.remove(constant)
 
 
 def quantise(float_graph: bytes, crops: Iterable[Pixels]) -> bytes:

@@ -1,8 +1,9 @@
 """LitServe with a worker for each core and its fast queue. Batching is off: it only adds waiting on a CPU."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import litserve
+from fastapi import Body
 from pipeline import WORKERS, Pipeline, arguments
 
 
@@ -12,7 +13,7 @@ class Detect(litserve.LitAPI):  # type: ignore[misc]
     def setup(self, device: str) -> None:
         self.pipeline = Pipeline(self.graph)
 
-    def decode_request(self, request: bytes) -> bytes:
+    def decode_request(self, request: Annotated[bytes, Body()]) -> bytes:
         return request
 
     def predict(self, body: bytes) -> Any:
