@@ -16,8 +16,9 @@ ONE_STEP = 4.0
 QUIET_SECONDS = 1.0
 # Under any load, each slower lane moves this often, so that admitted work finishes.
 STARVED_SECONDS = 0.25
-# A prediction is a mean, and the answer has yet to be sent: queued work must fit this share of its deadline.
-HEADROOM = 0.7
+# Just after a refusal, queued work must fit this share of its deadline. A prediction is a mean, and in overload
+# every answer would lie at the limit, half of them late. In a passing burst, a late answer is no worse than none.
+HEADROOM, OVERLOAD_SECONDS = 0.7, 0.05
 _SMOOTHING = 0.1
 _LEAST_SIZE = 0.25
 
@@ -60,6 +61,7 @@ class Policy:
         self._running: dict[Lane, list[Ticket]] = {lane: [] for lane in Lane}
         self._last_arrival = dict.fromkeys(Lane, -math.inf)
         self._last_moved = dict.fromkeys(Lane, -math.inf)
+        self._last_shed = -math.inf
         self._turns = 0
 
     @property
@@ -95,7 +97,9 @@ class Policy:
         if (online if ticket.online else self.queued - online) >= self._max_queued:
             return Verdict.FULL
         wait = self._wait(ticket, now)
-        if wait is not None and now - ticket.arrived + wait + self._cost(ticket) > HEADROOM * ticket.allowed:
+        share = HEADROOM if now - self._last_shed < OVERLOAD_SECONDS else 1
+        if wait is not None and now - ticket.arrived + wait + self._cost(ticket) > share * ticket.allowed:
+            self._last_shed = now
             return Verdict.TOO_LATE
         if not self._queued[lane] and lane is Lane.PATIENT:
             self._last_moved[lane] = now

@@ -28,10 +28,20 @@ def test_a_free_worker_sheds_nothing_however_slow_the_machine():
 
 def test_admission_follows_the_predicted_finish():
     queue = policy()
-    # Four finish by 16 ms; a fifth would at 24 ms, too near the deadline, but a ranking still fits.
-    assert [queue.admit(tile(), 0) for _ in range(5)] == [Verdict.ADMITTED] * 4 + [Verdict.TOO_LATE]
-    assert queue.admit(Ticket("rank", 1, True, 0, 0.03), 0) is Verdict.ADMITTED
+    # Six finish by 24 ms, and a seventh would at 32 ms.
+    assert [queue.admit(tile(), 0) for _ in range(7)] == [Verdict.ADMITTED] * 6 + [Verdict.TOO_LATE]
     assert queue.admit(patient(), 0) is Verdict.ADMITTED
+
+
+def test_admission_keeps_a_margin_only_just_after_a_refusal():
+    queue = policy()
+    for _ in range(4):
+        queue.admit(tile(), 0)
+    assert queue.admit(tile(allowed=0.001), 0) is Verdict.TOO_LATE
+    # A tile would finish at 24 ms, and a ranking at 18 ms.
+    assert queue.admit(tile(), 0) is Verdict.TOO_LATE
+    assert queue.admit(Ticket("rank", 1, True, 0, 0.03), 0) is Verdict.ADMITTED
+    assert queue.admit(tile(0.1), 0.1) is Verdict.ADMITTED
 
 
 def test_the_queue_is_capped_whatever_the_deadline_and_online_work_has_its_own_room():
