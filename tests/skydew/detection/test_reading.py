@@ -75,18 +75,30 @@ def test_lossless_encodings_give_the_same_pixels(tile, name):
 
 
 @pytest.fixture(scope="module")
-def airport(data, detector):
-    pixels = decoded((data / "nwpu-vhr10/images/002.jpg").read_bytes())
-    return pixels, detector.detect(pixels).detections
+def airport(data):
+    return decoded((data / "nwpu-vhr10/images/002.jpg").read_bytes())
 
 
-@pytest.mark.parametrize("name", [*LOSSLESS, *LOSSY])
-def test_a_real_image_gives_the_same_objects_in_every_encoding(detector, airport, name):
-    pixels, expected = airport
-    content, options = LOSSLESS[name](pixels) if name in LOSSLESS else (LOSSY[name](pixels), {})
+@pytest.mark.parametrize("name", LOSSLESS)
+def test_a_real_image_gives_the_same_objects_in_every_lossless_encoding(detector, airport, name):
+    content, options = LOSSLESS[name](airport)
     found = detector.detect(content, **options).detections
-    assert len(found) == len(expected) > 2
-    assert all(any(a.label == b.label and overlap(a.box, b.box) > 0.8 for a in found) for b in expected)
+    assert len(found) > 2
+    assert found == detector.detect(airport).detections
+
+
+@pytest.mark.parametrize("name", LOSSY)
+def test_a_lossy_encoding_only_moves_the_scores_a_little(detector, airport, name):
+    """The pixels differ, so an object at the threshold may fall on either side of it."""
+    lowest = detector.score_threshold - 0.15
+    both = [detector.detect(image, score_threshold=lowest).detections for image in (airport, LOSSY[name](airport))]
+    for own, other in (both, both[::-1]):
+        objects = [each for each in own if each.score >= detector.score_threshold]
+        assert len(objects) > 2
+        for a in objects:
+            assert any(
+                a.label == b.label and overlap(a.box, b.box) > 0.8 and abs(a.score - b.score) < 0.15 for b in other
+            )
 
 
 def test_every_real_raster_gives_a_result_or_names_the_cause(detector, data):
