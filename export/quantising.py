@@ -7,9 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx import numpy_helper
 from onnxruntime import quantization
 
 from skydew.detection.pixels import PIXEL_MEAN, PIXEL_SPREAD, Pixels
+from skydew.export.rounding import round_weights
+
+_LARGEST_WEIGHT = 64
 
 
 class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -51,6 +55,16 @@ def _feed_bytes_directly(graph: onnx.GraphProto, normalised: str) -> None:
         graph.initializer.remove(constant)
 
 
+def _round_again(graph: onnx.GraphProto, float_graph: onnx.GraphProto) -> None:
+    """ONNX Runtime rounds each weight on its own."""
+    stored, exact = ({each.name: each for each in source.initializer} for source in (graph, float_graph))
+    for name in {node.input[1] for node in float_graph.node if node.op_type == "Conv"}:
+        weights, steps = stored[f"{name}_quantized"], numpy_helper.to_array(stored[f"{name}_scale"])
+        in_steps = numpy_helper.to_array(exact[name]) / steps.reshape(-1, 1, 1, 1).astype(np.float64)
+        rounded = round_weights(in_steps.clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT))
+        weights.CopyFrom(numpy_helper.from_array(rounded.astype(np.int8), weights.name))
+
+
 def quantise(float_graph: bytes, crops: Iterable[Pixels]) -> bytes:
     """`crops` set the activations' ranges, so they must come from the training images."""
     model = onnx.load_from_string(float_graph)
@@ -76,5 +90,6 @@ def quantise(float_graph: bytes, crops: Iterable[Pixels]) -> bytes:
             quantised = onnx.load(path)
     finally:
         logging.disable(logging.NOTSET)
+    _round_again(quantised.graph, onnx.load_from_string(float_graph).graph)
     _feed_bytes_directly(quantised.graph, normalised)
     return bytes(quantised.SerializeToString())
