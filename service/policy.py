@@ -19,6 +19,9 @@ STARVED_SECONDS = 0.25
 # Just after a refusal, queued work must fit this share of its deadline. A prediction is a mean, and in overload
 # every answer would lie at the limit, half of them late. In a passing burst, a late answer is no worse than none.
 HEADROOM, OVERLOAD_SECONDS = 0.7, 0.05
+# Even at a low priority, a scene slows its neighbours through the caches and the interpreter lock. So when an online
+# request takes this share of its deadline, scenes drop to their least pace for QUIET_SECONDS.
+CLOSE_CALL = 0.75
 _SMOOTHING = 0.1
 _LEAST_SIZE = 0.25
 
@@ -61,7 +64,7 @@ class Policy:
         self._running: dict[Lane, list[Ticket]] = {lane: [] for lane in Lane}
         self._last_arrival = dict.fromkeys(Lane, -math.inf)
         self._last_moved = dict.fromkeys(Lane, -math.inf)
-        self._last_shed = -math.inf
+        self._last_shed = self._last_close_call = -math.inf
         self._turns = 0
 
     @property
@@ -142,8 +145,8 @@ class Policy:
         """Whether a scene may compute a tile now. If so, `end_turn` must follow."""
         smaller = [Lane.ONLINE, Lane.PATIENT]
         busy = sum(len(self._running[lane]) + len(self._queued[lane]) for lane in smaller)
-        spare = busy + self._turns < self._workers or self._starved(Lane.SCENE, now)
-        if not spare or self._turns >= self._share(smaller, now):
+        spare = busy + self._turns < self._workers and now - self._last_close_call >= QUIET_SECONDS
+        if not (spare or self._starved(Lane.SCENE, now)) or self._turns >= self._share(smaller, now):
             return False
         self._turns += 1
         self._last_moved[Lane.SCENE] = now
@@ -154,6 +157,8 @@ class Policy:
 
     def finish(self, ticket: Ticket, now: float, succeeded: bool = True) -> None:
         self._running[ticket.lane].remove(ticket)
+        if ticket.online and now - ticket.arrived > CLOSE_CALL * ticket.allowed:
+            self._last_close_call = now
         if succeeded and ticket.started is not None and ticket.lane is not Lane.SCENE:
             # One stall must not make the service shed for seconds after it.
             ratio = min((now - ticket.started) / self._cost(ticket), 4)

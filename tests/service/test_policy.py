@@ -79,6 +79,19 @@ def test_a_scene_uses_every_core_until_small_work_comes():
     assert queue.take_turn(1.1)
 
 
+@pytest.mark.parametrize(("taken", "turns"), [(0.02, [True] * 5), (0.025, [True, False, True, False, True])])
+def test_scenes_slow_down_for_a_second_after_a_close_call(taken, turns):
+    queue = policy()
+    queue.admit(tile(), 0)
+    queue.finish(queue.next_step(0), taken)
+    granted = []
+    for now in (0.7, 0.8, 0.96, 1.0, 1.03):
+        granted.append(queue.take_turn(now))
+        if granted[-1]:
+            queue.end_turn()
+    assert granted == turns
+
+
 def test_slower_lanes_still_move_when_online_work_never_stops():
     queue, waiting = policy(workers=1), patient()
     for ticket in (waiting, tile(allowed=9), tile(allowed=9)):
