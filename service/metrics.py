@@ -1,5 +1,6 @@
-"""Prometheus metrics. Workers are threads of one process, so every figure covers the whole service."""
+"""Prometheus metrics. One process sees every request, so each figure covers the whole service."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import product
@@ -10,11 +11,13 @@ from prometheus_client.registry import Collector
 
 from skydew.bundle import BUDGET_MS
 from skydew.service.inference import Exchange
+from skydew.service.rank_pool import RankPool
 from skydew.service.registry import ENDPOINTS, Registry
 from skydew.service.slo import Objective
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.0075, 0.01, 0.015, 0.02, 0.025, 0.03, 0.05, 0.1, 0.25, 1, 5, 30, 120)
 _CLASSES = {True: "online", False: "bulk"}
+_SUMMED = ("process_resident_memory_bytes", "process_virtual_memory_bytes", "process_cpu_seconds")
 
 
 class _Models(Collector):
@@ -30,6 +33,24 @@ class _Models(Collector):
         for task, result in product(ENDPOINTS, ("swapped", "refused")):
             reloads.add_metric([task, result], self._registry.reloads[task, result])
         yield from (info, reloads)
+
+
+class _Processes(Collector):
+    """The standard process metrics, with the memory and CPU time of the ranking processes added."""
+
+    def __init__(self, pool: RankPool) -> None:
+        self._pool = pool
+
+    def collect(self) -> Iterator[Metric]:
+        own, *others = (
+            {family.name: family for family in ProcessCollector(pid=pid.__int__, registry=None).collect()}
+            for pid in (os.getpid(), *self._pool.pids)
+        )
+        for name, family in own.items():
+            if name in _SUMMED:
+                added = sum(other[name].samples[0].value for other in others if name in other)
+                family.samples = [each._replace(value=each.value + added) for each in family.samples]
+            yield family
 
 
 class Metrics:
@@ -59,7 +80,7 @@ class Metrics:
             self._durations(endpoint, kind)
             for status in (200, 500, 503):
                 self._requests(endpoint, kind, status)
-        ProcessCollector(registry=registry)
+        registry.register(_Processes(models.pool))
         registry.register(_Models(models))
 
     def gauge(self, name: str, meaning: str, read: Callable[[], float]) -> None:

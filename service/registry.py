@@ -17,9 +17,9 @@ from skydew.bundle import BUDGET_MS, Bundle, Task, default_folder
 from skydew.detection.detector import Detector
 from skydew.detection.sample import sample_tile
 from skydew.errors import BundleError, SkydewError
-from skydew.ranking.ranker import Ranker
 from skydew.ranking.sample import sample_search
 from skydew.service.problems import RefusalError
+from skydew.service.rank_pool import PooledRanker, RankPool
 from skydew.service.settings import Settings
 
 ENDPOINTS: dict[Task, str] = {"detector": "detect", "ranker": "rank"}
@@ -30,7 +30,7 @@ _WARM_UP_REQUESTS = 8
 
 @dataclass(frozen=True)
 class Loaded:
-    model: Detector | Ranker
+    model: Detector | PooledRanker
     seconds: float
     """What the reference request took at warm-up."""
 
@@ -64,6 +64,7 @@ class Registry:
         self._settings, self._folder = settings, settings.models or default_folder()
         self.loaded: dict[Task, Loaded] = {}
         self.reloads: Counter[tuple[Task, str]] = Counter()
+        self.pool = RankPool(settings.workers)
         self._search, self._tile = msgspec.json.encode(sample_search()), sample_tile()
         self._seen = {task: _files(self._folder / task) for task in ENDPOINTS}
         for task, files in self._seen.items():
@@ -79,25 +80,27 @@ class Registry:
         return model
 
     @property
-    def ranker(self) -> Ranker:
+    def ranker(self) -> PooledRanker:
         model = self._model("ranker")
-        assert isinstance(model, Ranker)
+        assert isinstance(model, PooledRanker)
         return model
 
-    def _model(self, task: Task) -> Detector | Ranker:
+    def _model(self, task: Task) -> Detector | PooledRanker:
         if task not in self.loaded:
             raise RefusalError("model_not_loaded", f"no {task} is loaded; put a bundle in the models folder's `{task}`")
         return self.loaded[task].model
 
     def _load(self, task: Task, bundle: Bundle) -> None:
-        model = Detector(bundle, self._settings.device) if task == "detector" else Ranker(bundle)
+        model = Detector(bundle, self._settings.device) if task == "detector" else PooledRanker(bundle, self.pool)
 
         def request() -> object:
-            if isinstance(model, Ranker):
+            if isinstance(model, PooledRanker):
                 return model.rank(self._search)
             return model.detect(self._tile)
 
         try:
+            if isinstance(model, PooledRanker):
+                model.warm_up(self._search)
             seconds = median(_timed(request) for _ in range(_WARM_UP_REQUESTS))
         except Exception as error:  # ONNX Runtime's exceptions share no other base.
             raise BundleError(f"the {task} fails on the reference request: {error}") from error

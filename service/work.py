@@ -13,10 +13,13 @@ from skydew.detection.detector import REFERENCE_SIDE, Detector, Scene
 from skydew.detection.image import Mapper
 from skydew.detection.options import DetectOptions
 from skydew.detection.picture import overview
-from skydew.errors import InvalidValueError, MalformedInputError
-from skydew.ranking.ranker import REFERENCE_CANDIDATES, Ranker
-from skydew.ranking.request import RankRequest, parse
+from skydew.errors import InvalidValueError, LimitError, MalformedInputError
+from skydew.ranking.ranker import REFERENCE_CANDIDATES
+from skydew.ranking.request import parse
 from skydew.service.multipart import Upload, files_in
+from skydew.service.policy import ONE_STEP
+from skydew.service.rank_pool import PooledRanker
+from skydew.service.rank_process import TooMany
 from skydew.service.settings import Settings
 from skydew.service.uploads import SMALL_BODY, past_limit
 from skydew.stages import Stages
@@ -108,19 +111,24 @@ def _count(body: bytes, settings: Settings) -> int:
     count = body.count(b'"outbound"')
     if count > settings.max_candidates or len(body) > SMALL_BODY:
         count = len(parse(body, _Counted).candidates)
-    _check_count(count, settings)
+    if count > settings.max_candidates:
+        raise _too_many(count, settings)
     return count
 
 
-def _check_count(count: int, settings: Settings) -> None:
-    if count > settings.max_candidates:
-        raise past_limit(settings, "max_candidates", f"the request has {count:,} candidates", "send fewer")
+def _too_many(count: int, settings: Settings) -> LimitError:
+    return past_limit(settings, "max_candidates", f"the request has {count:,} candidates", "send fewer")
 
 
-def ranking(ranker: Ranker, body: bytes, settings: Settings) -> Work:
+def ranking(ranker: PooledRanker, body: bytes, settings: Settings) -> Work:
+    size = max(_count(body, settings) / REFERENCE_CANDIDATES, len(body) / SMALL_BODY)
+
     def run(_mapper: Mapper, stages: Stages) -> bytes:
-        request = parse(body, RankRequest)
-        _check_count(len(request.candidates), settings)
-        return msgspec.json.encode(ranker.order(request, stages))
+        # There is one process for each worker. Larger work runs beside the workers, and must not take theirs.
+        answer = ranker.answer(body, settings.max_candidates, pooled=size <= ONE_STEP)
+        if isinstance(answer, TooMany):
+            raise _too_many(answer.candidates, settings)
+        stages.include(answer.seconds)
+        return answer.json
 
-    return Work(max(_count(body, settings) / REFERENCE_CANDIDATES, len(body) / SMALL_BODY), run)
+    return Work(size, run)

@@ -27,7 +27,8 @@ class Server(NamedTuple):
 
     @property
     def megabytes(self) -> float:
-        return float(self.process.memory_info().rss / 1e6)
+        """Resident, with its children. Pages that they share count once for each."""
+        return float(sum(each.memory_info().rss for each in (self.process, *self.process.children())) / 1e6)
 
     def connect(self) -> http.client.HTTPConnection:
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=600)
