@@ -16,9 +16,10 @@ ONE_STEP = 4.0
 QUIET_SECONDS = 1.0
 # Under any load, each slower lane moves this often, so that admitted work finishes.
 STARVED_SECONDS = 0.25
-# Just after a refusal, queued work must fit this share of its deadline. A prediction is a mean, and in overload
-# every answer would lie at the limit, half of them late. In a passing burst, a late answer is no worse than none.
-HEADROOM, OVERLOAD_SECONDS = 0.7, 0.05
+# In overload, queued work must fit this share of its deadline. A prediction is a mean, and every answer would otherwise
+# lie at the limit, half of them late. In a passing burst, a late answer is no worse than none.
+HEADROOM = 0.5
+OVERLOAD_REFUSALS, OVERLOAD_SECONDS = 4, 0.25
 # Even at a low priority, a scene slows its neighbours through the caches and the interpreter lock. So when an online
 # request takes this share of its deadline, scenes drop to their least pace for QUIET_SECONDS.
 CLOSE_CALL = 0.75
@@ -64,7 +65,8 @@ class Policy:
         self._running: dict[Lane, list[Ticket]] = {lane: [] for lane in Lane}
         self._last_arrival = dict.fromkeys(Lane, -math.inf)
         self._last_moved = dict.fromkeys(Lane, -math.inf)
-        self._last_shed = self._last_close_call = -math.inf
+        self._last_shed = deque([-math.inf], OVERLOAD_REFUSALS)
+        self._last_close_call = -math.inf
         self._turns = 0
 
     @property
@@ -100,9 +102,9 @@ class Policy:
         if (online if ticket.online else self.queued - online) >= self._max_queued:
             return Verdict.FULL
         wait = self._wait(ticket, now)
-        share = HEADROOM if now - self._last_shed < OVERLOAD_SECONDS else 1
+        share = HEADROOM if now - self._last_shed[0] < OVERLOAD_SECONDS else 1
         if wait is not None and now - ticket.arrived + wait + self._cost(ticket) > share * ticket.allowed:
-            self._last_shed = now
+            self._last_shed.append(now)
             return Verdict.TOO_LATE
         if not self._queued[lane] and lane is Lane.PATIENT:
             self._last_moved[lane] = now

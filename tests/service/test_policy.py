@@ -33,15 +33,17 @@ def test_admission_follows_the_predicted_finish():
     assert queue.admit(patient(), 0) is Verdict.ADMITTED
 
 
-def test_admission_keeps_a_margin_only_just_after_a_refusal():
+@pytest.mark.parametrize(
+    ("refusals", "later", "verdict"), [(3, 0, Verdict.ADMITTED), (4, 0, Verdict.TOO_LATE), (4, 0.3, Verdict.ADMITTED)]
+)
+def test_admission_keeps_a_margin_only_just_after_several_refusals(refusals, later, verdict):
     queue = policy()
-    for _ in range(4):
+    for _ in range(2):
         queue.admit(tile(), 0)
-    assert queue.admit(tile(allowed=0.001), 0) is Verdict.TOO_LATE
-    # A tile would finish at 24 ms, and a ranking at 18 ms.
-    assert queue.admit(tile(), 0) is Verdict.TOO_LATE
-    assert queue.admit(Ticket("rank", 1, True, 0, 0.03), 0) is Verdict.ADMITTED
-    assert queue.admit(tile(0.1), 0.1) is Verdict.ADMITTED
+    assert {queue.admit(tile(allowed=0.001), 0) for _ in range(refusals)} == {Verdict.TOO_LATE}
+    # A tile would finish at 16 ms, and a ranking at 10 ms.
+    assert queue.admit(tile(later), later) is verdict
+    assert queue.admit(Ticket("rank", 1, True, later, 0.03), later) is Verdict.ADMITTED
 
 
 def test_the_queue_is_capped_whatever_the_deadline_and_online_work_has_its_own_room():
