@@ -34,8 +34,9 @@ def _compare_graphs(yolo: Path, tile: bytes) -> None:
     times = side_by_side(
         200, own=lambda _: detector.scanner.network(scaled), yolo=lambda _: session.run(None, {"images": floats})
     )
-    own, other = times["own"][0], times["yolo"][0]
-    print(f"Graphs on one core: Skydew {own:.1f} ms, YOLO11n {other:.1f} ms, {other / own:.1f}×\n")
+    own, other = times["own"].percentile(50), times["yolo"].percentile(50)
+    ratio = times["yolo"].over(times["own"])
+    print(f"Graphs on one core: Skydew {own:.1f} ms, YOLO11n {other:.1f} ms, {ratio:.1f}×\n")
 
 
 def _measure(command: list[object], tiles: Path | None, seconds: float) -> str:

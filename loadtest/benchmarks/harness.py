@@ -15,6 +15,7 @@ import psutil
 
 SKYDEW = (sys.executable, "-m", "skydew")
 _START_SECONDS = 120
+_TURN = 20
 
 
 class Server(NamedTuple):
@@ -73,17 +74,31 @@ def serving(command: Sequence[object] = (*SKYDEW, "serve"), probe: bytes | None 
         process.wait()
 
 
-def side_by_side(rounds: int, **calls: Callable[[int], object]) -> dict[str, tuple[float, float]]:
-    """Each call's p50 and p99 in ms. They take turns, so that a drift in the machine's speed hits all alike."""
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    for block in range(0, rounds, 20):
+class Timing(NamedTuple):
+    turns: list[list[float]]
+    """Each call's milliseconds, by turn."""
+
+    def percentile(self, share: float) -> float:
+        return float(np.percentile(self.turns, share))
+
+    def over(self, other: "Timing") -> float:
+        """The middle ratio of neighbouring turns. The two overall medians could come from a fast and a slow spell."""
+        return float(np.median(np.median(self.turns, axis=1) / np.median(other.turns, axis=1)))
+
+
+def side_by_side(rounds: int, **calls: Callable[[int], object]) -> dict[str, Timing]:
+    """The calls take turns, so that a drift in the machine's speed hits all alike."""
+    timings = {name: Timing([]) for name in calls}
+    for first in range(0, rounds, _TURN):
         for name, call in calls.items():
-            call(block)
-            for index in range(block, block + 20):
+            call(first)
+            turn = []
+            for index in range(first, first + _TURN):
                 start = time.perf_counter()
                 call(index)
-                times[name].append(1000 * (time.perf_counter() - start))
-    return {name: (float(np.median(each)), float(np.percentile(each, 99))) for name, each in times.items()}
+                turn.append(1000 * (time.perf_counter() - start))
+            timings[name].turns.append(turn)
+    return timings
 
 
 def run_measured(*command: object) -> tuple[float, float]:

@@ -36,13 +36,13 @@ def main(tiles: Path | None = None, rounds: int = 1000) -> None:
             tile_graph=lambda index: detector.scanner.network(inputs[index % len(inputs)]),
             rank_request=lambda _: post("/rank", search),
             rank_500=lambda _: msgspec.json.encode(ranker.rank(search)),
-            rank_5000=lambda _: msgspec.json.encode(ranker.rank(long_search)),
             orjson_500=lambda _: orjson.loads(search),
+            rank_5000=lambda _: msgspec.json.encode(ranker.rank(long_search)),
         )
-    for name, (p50, p99) in times.items():
-        print(f"{name}: p50 {p50:.2f} ms, p99 {p99:.2f} ms")
+    for name, timing in times.items():
+        print(f"{name}: p50 {timing.percentile(50):.2f} ms, p99 {timing.percentile(99):.2f} ms")
     for first, second in (("tile_request", "tile_graph"), ("rank_500", "orjson_500"), ("rank_5000", "rank_500")):
-        print(f"{first} ÷ {second}: {times[first][0] / times[second][0]:.2f}")
+        print(f"{first} ÷ {second}: {times[first].over(times[second]):.2f}")
 
 
 if __name__ == "__main__":
