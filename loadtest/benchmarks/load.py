@@ -75,19 +75,20 @@ def _describe(run: Run) -> str:
 
 @app.command()
 def overload(tiles: Path | None = None, seconds: float = 8) -> None:
-    """Goodput as the rate rises, then at three times its peak."""
+    """Goodput as the rate rises, then in three runs at three times its peak."""
     with serving() as server:
         reference = json.loads(server.ask("/models")[1])["detector"]["warm_up_ms"]
         rates = [round(share * 2000 / reference) for share in (0.7, 1, 1.4)]
         runs = [runner.run(server.url, Plan.of("steady", rate, 0, seconds), tiles) for rate in rates]
         peak, tile = max(run.goodput for run in runs), payloads.tiles(tiles)[0]
         with _repeating(lambda: server.ask("/healthz")[0], 0.2) as health:
-            runs.append(runner.run(server.url, Plan.of("steady", round(3 * peak), 0, seconds), tiles))
+            runs += [runner.run(server.url, Plan.of("steady", round(3 * peak), 0, seconds), tiles) for _ in range(3)]
         start = time.perf_counter()
         status = server.ask("/detect", tile)[0]
         after = f"{status} in {1000 * (time.perf_counter() - start):.1f} ms"
         print(*map(_describe, runs), sep="\n")
-        print(f"At three times the peak: {runs[-1].goodput / peak:.0%} of it; /healthz {dict(Counter(health))}")
+        kept = median(run.goodput for run in runs[-3:]) / peak
+        print(f"At three times the peak: {kept:.0%} of it; /healthz {dict(Counter(health))}")
         print(f"The first tile afterwards: {after}; /slo: {json.loads(server.ask('/slo')[1])['endpoints']['detect']}")
 
 
