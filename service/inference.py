@@ -15,9 +15,10 @@ from skydew.detection.image import Mapper
 from skydew.errors import InvalidValueError
 from skydew.service import work
 from skydew.service.policy import Verdict
+from skydew.service.priority import lower_priority
 from skydew.service.problems import RefusalError, Reply
 from skydew.service.registry import Registry
-from skydew.service.scheduler import Job, Scheduler, lower_priority
+from skydew.service.scheduler import Job, Scheduler
 from skydew.service.settings import MAX_DEADLINE_MS, Settings, variable
 from skydew.service.uploads import SMALL_BODY, Uploads
 from skydew.stages import Stages

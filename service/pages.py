@@ -21,7 +21,8 @@ from skydew.service.registry import Registry
 
 _STATIC = Path(__file__).parent / "static"
 _OWN_ORIGIN_ONLY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:"}
-_PLAYGROUND_CANDIDATES = 24
+# With this seed, several offers meet the search.
+_PLAYGROUND_CANDIDATES, _PLAYGROUND_SEED = 24, 39
 
 
 async def _as_problem(request: Request, error: Exception) -> Response:
@@ -87,7 +88,7 @@ def create_pages(registry: Registry, metrics: Metrics) -> FastAPI:
 
     @app.get("/static/sample-search.json", include_in_schema=False)
     async def search() -> dict[str, Any]:
-        return sample_search(_PLAYGROUND_CANDIDATES)
+        return sample_search(_PLAYGROUND_CANDIDATES, _PLAYGROUND_SEED)
 
     app.mount("/static", StaticFiles(directory=_STATIC))
     add_inference_routes(app.openapi())

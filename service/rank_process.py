@@ -14,6 +14,7 @@ from skydew.bundle import Bundle
 from skydew.errors import SkydewError
 from skydew.ranking.ranker import Ranker
 from skydew.ranking.request import RankRequest, parse
+from skydew.service.priority import SMALL_WORK, lower_priority
 from skydew.stages import Stages
 
 # The one in service, and the one that is replacing it.
@@ -66,6 +67,7 @@ def main() -> None:
     # A signal to the whole service must not cut its draining short. This ends when its input does.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
+    lower_priority(SMALL_WORK)
     reuse_blocks_up_to(8 << 20)
     gc.set_threshold(20_000, 10, 10)
     rankers: dict[int, Ranker] = {}

@@ -1,11 +1,8 @@
 """The threads that carry out the policy."""
 
-import os
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
@@ -15,9 +12,8 @@ from skydew.detection.image import Mapper
 from skydew.detection.window import Window
 from skydew.parallel import ordered_map
 from skydew.service.policy import STARVED_SECONDS, Lane, Policy, Ticket, Verdict
+from skydew.service.priority import LARGE_WORK, SMALL_WORK, lower_priority
 from skydew.service.problems import RefusalError
-
-_SCENE_NICENESS = 10
 
 
 @dataclass(eq=False, kw_only=True)
@@ -30,13 +26,6 @@ class Job(Ticket):
 
 def client_gone() -> RefusalError:
     return RefusalError("client_gone", "the client closed the connection")
-
-
-def lower_priority() -> None:
-    """Let the kernel, too, prefer small work. Only Linux keeps a niceness for each thread."""
-    if sys.platform == "linux":
-        with suppress(OSError):
-            os.nice(_SCENE_NICENESS)
 
 
 class Scheduler:
@@ -82,8 +71,7 @@ class Scheduler:
 
     def _work(self, lane: Lane) -> None:
         scenes = lane is Lane.SCENE
-        if scenes:
-            lower_priority()
+        lower_priority(LARGE_WORK if scenes else SMALL_WORK)
         waiting, take = (self._scenes, self.policy.next_scene) if scenes else (self._steps, self.policy.next_step)
         # Each job runs in a call of its own, so that an idle thread holds no upload.
         while self._run_next(waiting, take):

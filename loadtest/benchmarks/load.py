@@ -73,6 +73,10 @@ def _describe(run: Run) -> str:
     return f"{run.plan.tile_rate:g} tiles/s: goodput {run.goodput:.0f}/s, {in_time:.1%} of answers in time"
 
 
+def _objective(server: Server) -> dict[str, int]:
+    return dict(json.loads(server.ask("/slo")[1])["endpoints"]["detect"])
+
+
 @app.command()
 def overload(tiles: Path | None = None, seconds: float = 8) -> None:
     """Goodput as the rate rises, then in three runs at three times its peak."""
@@ -81,15 +85,18 @@ def overload(tiles: Path | None = None, seconds: float = 8) -> None:
         rates = [round(share * 2000 / reference) for share in (0.7, 1, 1.4)]
         runs = [runner.run(server.url, Plan.of("steady", rate, 0, seconds), tiles) for rate in rates]
         peak, tile = max(run.goodput for run in runs), payloads.tiles(tiles)[0]
+        before = _objective(server)["good"]
         with _repeating(lambda: server.ask("/healthz")[0], 0.2) as health:
             runs += [runner.run(server.url, Plan.of("steady", round(3 * peak), 0, seconds), tiles) for _ in range(3)]
+        own = (_objective(server)["good"] - before) / sum(len(run.routes["detect"].answered) for run in runs[-3:])
         start = time.perf_counter()
         status = server.ask("/detect", tile)[0]
         after = f"{status} in {1000 * (time.perf_counter() - start):.1f} ms"
         print(*map(_describe, runs), sep="\n")
         kept = median(run.goodput for run in runs[-3:]) / peak
         print(f"At three times the peak: {kept:.0%} of it; /healthz {dict(Counter(health))}")
-        print(f"The first tile afterwards: {after}; /slo: {json.loads(server.ask('/slo')[1])['endpoints']['detect']}")
+        print(f"By the service's own clock, {own:.1%} of those answers were in time")
+        print(f"The first tile afterwards: {after}; /slo: {_objective(server)}")
 
 
 @app.command()

@@ -55,6 +55,7 @@ def test_a_geotiff_is_shown_and_a_bad_file_explained(page, tile):
 def test_editing_a_search(page):
     page.get_by_role("tab", name="Rank flights").click()
     expect(page.locator("#flights tr")).to_have_count(24)
+    expect(page.locator("#rank")).to_contain_text("6 of 24 offers meet the search")
     page.get_by_label("Highest price").fill("5")
     expect(page.locator(".tag", has_text="too dear")).to_have_count(24)
     page.locator("summary").click()
