@@ -53,8 +53,9 @@ def times_found(objects, detections, left, top):
     return [sum(f.label == label and overlap(f.box, box) > 0.5 for f in detections) for label, box in boxes]
 
 
-def test_a_mosaic_loses_no_more_objects_than_moving_the_images_does(detector, data):
-    """Any shift moves the scores, and takes some below the threshold. Cutting and merging must add nothing to that."""
+@pytest.fixture(scope="module")
+def mosaic_counts(detector, data):
+    """How often each object is found: in the mosaic, in it at a threshold of 0.3, and in its own image shifted."""
     names = [image["file_name"] for image in json.loads((data / "nwpu-vhr10/val.json").read_text())["images"]]
     rng, mosaic, placed, moved = np.random.default_rng(0), np.full((12_000, 13_000, 3), 110, np.uint8), [], []
     x = y = below = 0
@@ -76,6 +77,18 @@ def test_a_mosaic_loses_no_more_objects_than_moving_the_images_does(detector, da
         np.concatenate([times_found(objects, detections, left, top) for objects, left, top in placed])
         for detections in (found, faint)
     )
+    return times, faint_times, moved
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the default detector falls short; see docs/imagery.md")
+def test_a_mosaic_gives_its_images_objects_again(mosaic_counts):
+    times, _, _ = mosaic_counts
+    assert (times > 0).mean() >= 0.97
+
+
+def test_a_mosaic_loses_no_more_objects_than_moving_the_images_does(mosaic_counts):
+    """Any shift moves the scores, and takes some below the threshold. Cutting and merging must add nothing to that."""
+    times, faint_times, moved = mosaic_counts
     again, faint_again, moved_again = (np.mean(np.greater(each, 0)) for each in (times, faint_times, moved))
     print(f"{len(times)} objects: {again:.1%} found again, {(times > 1).mean():.1%} twice;", end=" ")
     print(f"{faint_again:.1%} at a threshold of 0.3; {moved_again:.1%} after only a shift")

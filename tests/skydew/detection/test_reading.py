@@ -88,6 +88,13 @@ def test_a_real_image_gives_the_same_objects_in_every_lossless_encoding(detector
 
 
 @pytest.mark.parametrize("name", LOSSY)
+def test_a_real_image_gives_the_same_objects_in_every_lossy_encoding(detector, airport, name):
+    expected, found = (detector.detect(image).detections for image in (airport, LOSSY[name](airport)))
+    assert len(found) == len(expected) > 2
+    assert all(any(a.label == b.label and overlap(a.box, b.box) > 0.8 for a in found) for b in expected)
+
+
+@pytest.mark.parametrize("name", LOSSY)
 def test_a_lossy_encoding_only_moves_the_scores_a_little(detector, airport, name):
     """The pixels differ, so an object at the threshold may fall on either side of it."""
     lowest = detector.score_threshold - 0.15
