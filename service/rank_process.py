@@ -1,6 +1,5 @@
 """A process that ranks for the service: pickled tasks on standard input, and answers on standard output."""
 
-import gc
 import pickle
 import signal
 import sys
@@ -9,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from skydew.allocator import reuse_blocks_up_to
+from skydew.allocator import reuse_blocks_up_to, shorten_collections
 from skydew.bundle import Bundle
 from skydew.errors import SkydewError
 from skydew.ranking.ranker import Ranker
@@ -54,8 +53,7 @@ def _answer(rankers: dict[int, Ranker], task: Task) -> Ranking | TooMany | Excep
             rankers[task.model] = Ranker(task.bundle)
             if len(rankers) > _KEPT_MODELS:
                 del rankers[next(iter(rankers))]
-            gc.collect()
-            gc.freeze()
+            shorten_collections()
         return rank(rankers[task.model], task) if task.model in rankers else None
     except SkydewError as error:
         return error
@@ -69,7 +67,6 @@ def main() -> None:
         signal.signal(number, signal.SIG_IGN)
     lower_priority(SMALL_WORK)
     reuse_blocks_up_to(8 << 20)
-    gc.set_threshold(20_000, 10, 10)
     rankers: dict[int, Ranker] = {}
     try:
         while True:

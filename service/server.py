@@ -1,6 +1,5 @@
 """Starting and stopping the service."""
 
-import gc
 import logging
 import signal
 import socket
@@ -11,7 +10,7 @@ from types import FrameType
 
 import uvicorn
 
-from skydew.allocator import reuse_blocks_up_to
+from skydew.allocator import reuse_blocks_up_to, shorten_collections
 from skydew.service.gateway import Gateway
 from skydew.service.inference import Inference
 from skydew.service.logs import JsonLog
@@ -58,10 +57,7 @@ class _DrainingServer(uvicorn.Server):
 
 
 def _tune_process() -> None:
-    # A full collection walks every object that the libraries made at import: tens of milliseconds.
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
+    shorten_collections()
     # The longest that a thread waits for the interpreter; by default, 5 ms.
     sys.setswitchinterval(0.001)
 

@@ -1,6 +1,7 @@
-"""Tuning the C allocator."""
+"""Tuning the C allocator and the garbage collector."""
 
 import ctypes
+import gc
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -11,3 +12,10 @@ def reuse_blocks_up_to(size: int) -> None:
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, size)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, min(4 * size, 1 << 30))
+
+
+def shorten_collections() -> None:
+    """Call it once all is loaded. A full collection would walk every object made at import: tens of milliseconds."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
