@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -104,6 +104,14 @@ def check_int8_loss(float_ap: float, int8_ap: float) -> float:
     return float_ap - int8_ap
 
 
+def check_finds_something(best_f1: float) -> None:
+    if not best_f1 > 0:
+        raise ExportError(
+            "the model finds none of the validation objects at any threshold; "
+            "train longer, and check that the labels fit the images and that network.input_scale suits their objects"
+        )
+
+
 def _time(request: Callable[[], object]) -> tuple[float, float]:
     request()
     times: list[float] = []
@@ -115,12 +123,13 @@ def _time(request: Callable[[], object]) -> tuple[float, float]:
     return float(p50), float(p99)
 
 
-def check_latency(request: Callable[[], object], budget_ms: float) -> Latency:
-    """A miss is timed again, since another process may have caused it. A budget of 0 only measures."""
+def check_latency(requests: Sequence[Callable[[], object]], budget_ms: float) -> list[Latency]:
+    """One must fit. A miss is timed again, since another process may have caused it. A budget of 0 only measures."""
     for _ in range(_TIMED_ROUNDS):
-        p50, p99 = _time(request)
+        times = [_time(request) for request in requests]
+        p50, p99 = min(times, key=lambda pair: pair[1])
         if not budget_ms or p99 <= budget_ms:
-            return Latency(p50_ms=round(p50, 2), p99_ms=round(p99, 2), machine=describe_machine())
+            return [Latency(p50_ms=round(a, 2), p99_ms=round(b, 2), machine=describe_machine()) for a, b in times]
         if p50 > 2 * budget_ms:
             break
     raise ExportError(

@@ -1,29 +1,33 @@
 """Exporting a detector."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 import numpy as np
 import simplejpeg
 import torch
 
-from skydew.bundle import Bundle, ImagePreprocessing, Precision
+from skydew.bundle import ImagePreprocessing, Size
 from skydew.detection.detector import REFERENCE_SIDE, Detector
-from skydew.detection.pixels import Pixels, pad
-from skydew.detection.reading import open_image
-from skydew.detection.window import Window
+from skydew.detection.imagery.pixels import Pixels, pad
+from skydew.detection.imagery.window import Window
+from skydew.detection.objects.geometry import as_gaussians
+from skydew.detection.objects.scanning import Scanner
 from skydew.export import checks
 from skydew.export.folding import FoldedDetector
 from skydew.export.graphs import to_onnx
 from skydew.export.quantising import quantise
-from skydew.export.writing import assemble
+from skydew.export.writing import Built, assemble
 from skydew.models.checkpoint import Checkpoint
-from skydew.models.detector.labels import read_labels
+from skydew.models.detector.batches import Batches
 from skydew.models.detector.labels.dataset import LabelledImage
 from skydew.models.detector.network import DetectorNetwork
+from skydew.models.detector.object_sizes import ground_resolution, object_sizes
 from skydew.models.detector.recipe import DetectorRecipe
 from skydew.models.detector.scoring import evaluate
-from skydew.models.detector.training import crop_sampler, torch_scanner
+from skydew.models.detector.sources import Sources
+from skydew.models.detector.training import torch_scanner
 
 _CALIBRATION_CROPS = 64
 _COMPARED_SIZES = ((32, 32), (320, 320), (96, 448), (640, 352))
@@ -36,75 +40,81 @@ def _around_an_object(image: LabelledImage, width: int, height: int) -> Pixels:
         int(max(0, min(x - width / 2, image.width - width))),
         int(max(0, min(y - height / 2, image.height - height))),
     )
-    with open_image(image.path) as opened:
+    with image.open() as opened:
         pixels = opened.read(Window(x0, y0, min(x0 + width, image.width), min(y0 + height, image.height))).pixels
     return np.pad(pixels, ((0, height - len(pixels)), (0, width - pixels.shape[1]), (0, 0)), "symmetric")
 
 
+def _comparable(outputs: list[checks.Array]) -> list[checks.Array]:
+    """An angle wraps around, and a square's is arbitrary, so rectangles are compared by their shape."""
+    boxes, scores, *rectangles = outputs
+    shapes = [as_gaussians(each) for each in rectangles]
+    return [boxes, scores, *(each[:, :4] for each in rectangles), *(g[:, 2:] / (g[:, 2:3] + g[:, 3:4]) for g in shapes)]
+
+
 def _both_outputs(
-    detector: Detector, student: DetectorNetwork, images: list[LabelledImage]
+    scanner: Scanner, student: DetectorNetwork, images: list[LabelledImage]
 ) -> Iterator[tuple[checks.Array, checks.Array]]:
     for index, size in enumerate(_COMPARED_SIZES):
         pixels = pad(_around_an_object(images[index % len(images)], *size), 32)
-        yield from zip(detector.scanner.network(pixels), torch_scanner(student).network(pixels), strict=True)
+        got, wanted = (_comparable(list(each.network(pixels))) for each in (scanner, torch_scanner(student)))
+        yield from zip(got, wanted, strict=True)
 
 
 def graph_of(folded: FoldedDetector) -> bytes:
     sides = {axis: 32 * torch.export.Dim(name, min=2) for axis, name in ((1, "rows"), (2, "columns"))}
     example = torch.zeros((1, 256, 320, 3), dtype=torch.uint8)
-    return to_onnx(folded, example, sides, "pixels", ["boxes", "scores"])
+    outputs = ["boxes", "scores", "rectangles"] if folded.student.head.rectangles else ["boxes", "scores"]
+    return to_onnx(folded, example, sides, "pixels", outputs)
 
 
-def build(checkpoint: Checkpoint, recipe: DetectorRecipe, int8: bool) -> tuple[Bundle, Callable[[], object]]:
-    """The checked bundle, and its reference request."""
-    classes = checkpoint.learned["classes"]
-    labels = read_labels(recipe.data.validation)
-    validation = labels.in_terms_of(classes)
-    student = DetectorNetwork.from_checkpoint(checkpoint)
-    folded = FoldedDetector(student)
-    preprocessing = ImagePreprocessing(
-        input_scale=student.architecture.input_scale, ground_resolution=recipe.data.ground_resolution
-    )
-
-    def bundle_of(graphs: dict[Precision, bytes]) -> Bundle:
-        return assemble(
-            graphs,
-            recipe.data,
-            task="detector",
-            name=recipe.name,
-            classes=classes,
-            category_ids=[labels.category_ids[c] for c in classes]
-            if labels.category_ids.keys() >= set(classes)
-            else None,
-            score_threshold=0.5,
-            preprocessing=preprocessing.model_dump(exclude_none=True),
-        )
-
+def _build_student(
+    student: DetectorNetwork, recipe: DetectorRecipe, sources: Sources, resolution: float | None, int8: bool
+) -> Built:
+    classes, validation, folded = sources.classes, sources.validation, FoldedDetector(student)
+    preprocessing = ImagePreprocessing(input_scale=student.architecture.input_scale, ground_resolution=resolution)
     float_graph = graph_of(folded)
     print(f"Weights in the graph, all the student's: {checks.check_provenance(float_graph, folded):,}")
-    bundle = bundle_of({"float32": float_graph})
-    detector = Detector(bundle, "cpu")
-    error = checks.check_agreement(_both_outputs(detector, student, validation))
+    described = {"score_threshold": 0.5, "preprocessing": preprocessing.model_dump(exclude_none=True)}
+    built = Built({"float32": float_graph}, described)
+
+    def loaded() -> Detector:
+        return Detector(assemble({"standard": built}, task="detector", name=recipe.name, classes=classes), "cpu")
+
+    scanner = loaded().student().scanner
+    error = checks.check_agreement(_both_outputs(scanner, student, validation))
     print(f"ONNX Runtime against torch, on {len(_COMPARED_SIZES)} sizes: within {error:.1e}")
-    scores = evaluate(detector.scanner, validation, len(classes))
+    scores = evaluate(scanner, validation, len(classes))
+    checks.check_finds_something(scores.at(scores.best_threshold())["F1"])
 
     if int8:
-        sampler = crop_sampler(recipe, read_labels(recipe.data.train).images)
-        crops = (sampler.sample(np.random.default_rng(seed)).pixels for seed in range(_CALIBRATION_CROPS))
-        int8_graph = quantise(float_graph, crops)
+        crops = Batches(recipe.model_copy(update={"network": student.architecture}), sources, range(0))
+        int8_graph = quantise(float_graph, crops.pixels(0, _CALIBRATION_CROPS).numpy())
         checks.check_provenance(int8_graph, folded)
         print(f"Convolutions fused into int8 kernels: all {checks.check_fusion(int8_graph)}")
-        bundle = bundle_of({"int8": int8_graph, "float32": float_graph})
-        detector = Detector(bundle, "cpu")
-        float_ap, scores = scores.summary()["AP"], evaluate(detector.scanner, validation, len(classes))
-        checks.check_int8_loss(float_ap, scores.summary()["AP"])
-        print(
-            f"AP on {len(validation)} validation images: {float_ap:.4f} in float, {scores.summary()['AP']:.4f} in int8"
-        )
+        built.graphs = {"int8": int8_graph, "float32": float_graph}
+        float_ap, scores = scores.summary()["AP"], evaluate(loaded().student().scanner, validation, len(classes))
+        checks.check_int8_loss(float_ap, int8_ap := scores.summary()["AP"])
+        checks.check_finds_something(scores.at(scores.best_threshold())["F1"])
+        print(f"AP on {len(validation)} validation images: {float_ap:.4f} in float, {int8_ap:.4f} in int8")
 
-    bundle.manifest.accuracy = scores.summary()
-    bundle.manifest.score_threshold = detector.score_threshold = scores.best_threshold()
-    print(f"Default score threshold, at the best F1: {detector.score_threshold}")
-    busiest = max(validation, key=lambda image: len(image.boxes))
+    built.described |= {"accuracy": scores.summary(), "score_threshold": scores.best_threshold()}
+    print(f"Default score threshold, at the best F1: {scores.best_threshold()}")
+    busiest, detector = max(validation, key=lambda image: len(image.boxes)), loaded()
     tile = simplejpeg.encode_jpeg(_around_an_object(busiest, REFERENCE_SIDE, REFERENCE_SIDE), 90)
-    return bundle, lambda: msgspec.json.encode(detector.detect(tile))
+    built.reference_request = lambda: msgspec.json.encode(detector.detect(tile))
+    return built
+
+
+def build(
+    checkpoints: dict[Size, Checkpoint], recipe: DetectorRecipe, int8: bool
+) -> tuple[dict[Size, Built], dict[str, Any]]:
+    """The checked students, and the manifest's other fields."""
+    sources = Sources.read(recipe.data, checkpoints["standard"].learned["classes"])
+    resolution = recipe.data.ground_resolution or ground_resolution(sources.training[0].images)
+    students = {
+        size: _build_student(DetectorNetwork.from_checkpoint(checkpoint), recipe, sources, resolution, int8)
+        for size, checkpoint in checkpoints.items()
+    }
+    sizes = object_sizes(sources, recipe.data)
+    return students, {"classes": sources.classes, "category_ids": sources.category_ids, "object_sizes": sizes}

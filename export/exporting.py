@@ -5,21 +5,37 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from skydew.bundle import Size
+from skydew.errors import InvalidValueError
 from skydew.export import checks, detector, ranker
-from skydew.export.writing import write_bundle
-from skydew.models.checkpoint import STUDENT_FILE, Checkpoint
+from skydew.export.writing import Built, assemble, write_bundle
+from skydew.models.ancestry import origins_of, training_data
+from skydew.models.checkpoint import STUDENT_FILES, Checkpoint
 from skydew.models.detector.recipe import DetectorRecipe
-from skydew.models.training import parse_recipe
+from skydew.models.training import parse_recipe, read_document
 
 
-def strip(checkpoint: Checkpoint) -> tuple[Checkpoint, Counter[str]]:
-    """The student alone, and how many values each dropped part held."""
+def _student_in(path: Path) -> Checkpoint:
+    checkpoint = Checkpoint.load(path)
     dropped: Counter[str] = Counter()
     for name, weight in checkpoint.weights.items():
         dropped[name.partition(".")[0]] += weight.numel()
     del dropped["student"]
+    parts = ", ".join(f"{part} ({count:,} values)" for part, count in dropped.items())
+    print(f"Dropped: {parts or 'nothing; the checkpoint holds only the student'}")
     weights = {name: weight for name, weight in checkpoint.weights.items() if name.startswith("student.")}
-    return replace(checkpoint, weights=weights, resume=None), dropped
+    return replace(checkpoint, weights=weights, resume=None, inherited=origins_of(checkpoint)[1:])
+
+
+def _measure(students: dict[Size, Built], budget_ms: float) -> None:
+    """Only the fastest has to fit the budget: the service chooses it where the others would be late."""
+    for size, student in students.items():
+        accuracy = student.described["accuracy"] = {k: round(v, 4) for k, v in student.described["accuracy"].items()}
+        print(f"Validation of {size}:", ", ".join(f"{name} {value:.3f}" for name, value in accuracy.items()))
+    latencies = checks.check_latency([student.reference_request for student in students.values()], budget_ms)
+    for (size, student), latency in zip(students.items(), latencies, strict=True):
+        student.described["latency"] = latency
+        print(f"Reference request of {size}: p50 {latency.p50_ms} ms, p99 {latency.p99_ms} ms ({latency.machine})")
 
 
 def export_bundle(
@@ -27,24 +43,38 @@ def export_bundle(
     folder: Path,
     budget_ms: float,
     *,
+    light: Path | None = None,
+    recipe_file: Path | None = None,
     int8: bool = True,
     keep_student: bool = False,
     overrides: Sequence[str] = (),
 ) -> None:
-    checkpoint, dropped = strip(Checkpoint.load(path))
-    recipe = parse_recipe(checkpoint.recipe, path, overrides)
-    parts = ", ".join(f"{part} ({count:,} values)" for part, count in dropped.items())
-    print(f"Dropped: {parts or 'nothing; the checkpoint holds only the student'}")
+    paths: dict[Size, Path] = {"standard": path, "light": light} if light else {"standard": path}
+    checkpoints = {size: _student_in(each) for size, each in paths.items()}
+    standard = checkpoints["standard"]
+    if light and (standard.task, standard.learned) != ("detector", checkpoints["light"].learned):
+        raise InvalidValueError(f"--light needs two detectors of the same classes, which {path} and {light} are not")
+    if recipe_file:
+        restated = {key: value for key, value in read_document(recipe_file).items() if key in ("name", "data")}
+        for checkpoint in checkpoints.values():
+            checkpoint.recipe |= restated
+    recipe = parse_recipe(standard.recipe, recipe_file or path, overrides)
+    standard.recipe = recipe.model_dump(mode="json")
     if isinstance(recipe, DetectorRecipe):
-        bundle, reference_request = detector.build(checkpoint, recipe, int8)
+        students, shared = detector.build(checkpoints, recipe, int8)
     else:
-        bundle, reference_request = ranker.build(checkpoint, recipe)
-    manifest = bundle.manifest
-    manifest.accuracy = {name: round(value, 4) for name, value in manifest.accuracy.items()}
-    print("Validation:", ", ".join(f"{name} {value:.3f}" for name, value in manifest.accuracy.items()))
-    latency = manifest.latency = checks.check_latency(reference_request, budget_ms)
-    print(f"Reference request: p50 {latency.p50_ms} ms, p99 {latency.p99_ms} ms ({latency.machine})")
+        students, shared = ranker.build(standard, recipe)
+    _measure(students, budget_ms)
+    data = training_data([origin for checkpoint in checkpoints.values() for origin in origins_of(checkpoint)])
+    bundle = assemble(students, task=standard.task, name=recipe.name, training_data=data, **shared)
+
+    kept = {folder / STUDENT_FILES[size]: checkpoint for size, checkpoint in checkpoints.items()}
+    # A checkpoint that was exported from this very folder is not stale, and may be the only copy.
+    if not keep_student and not {file.resolve() for file in kept} & {each.resolve() for each in paths.values()}:
+        kept = {}
+    for stale in {folder / file for file in STUDENT_FILES.values()} - kept.keys():
+        stale.unlink(missing_ok=True)
     write_bundle(bundle, folder)
-    if keep_student:
-        checkpoint.save(folder / STUDENT_FILE)
-    print(f"Wrote {manifest.name} {manifest.version} to {folder}")
+    for file, checkpoint in kept.items():
+        checkpoint.save(file)
+    print(f"Wrote {bundle.manifest.name} {bundle.manifest.version} to {folder}")

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from skydew.detection.pixels import PIXEL_MEAN, PIXEL_SPREAD
+from skydew.detection.imagery.pixels import PIXEL_MEAN, PIXEL_SPREAD
 from skydew.models.detector.head import Tower
 from skydew.models.detector.network import DetectorNetwork
 
@@ -63,7 +63,7 @@ class _PackedStem(nn.Module):
 
 
 class FoldedDetector(nn.Module):
-    """RGB bytes [1, H, W, 3] to boxes [1, A, 4] and scores [1, A, classes]."""
+    """RGB bytes [1, H, W, 3] to boxes [1, A, 4], scores [1, A, classes] and perhaps rectangles [1, A, 5]."""
 
     @torch.no_grad()
     def __init__(self, student: DetectorNetwork) -> None:
@@ -78,8 +78,8 @@ class FoldedDetector(nn.Module):
         # The stem has its own, next to its convolution, where the two fuse.
         backbone.add_module("act1", nn.Identity())
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         rows = functional.pad(pixels.flatten(2), self._margin_bytes, value=PIXEL_MEAN)
         blocks = torch.unflatten(rows, 2, (-1, 12)).permute(0, 3, 1, 2)
         prediction = self.student.predict((blocks.float() - PIXEL_MEAN) / PIXEL_SPREAD)
-        return prediction.boxes, prediction.scores()
+        return prediction.outputs()

@@ -10,7 +10,7 @@ import onnx
 from onnx import numpy_helper
 from onnxruntime import quantization
 
-from skydew.detection.pixels import PIXEL_MEAN, PIXEL_SPREAD, Pixels
+from skydew.detection.imagery.pixels import PIXEL_MEAN, PIXEL_SPREAD, Pixels
 from skydew.export.rounding import round_weights
 
 _LARGEST_WEIGHT = 64

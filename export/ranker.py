@@ -1,16 +1,16 @@
 """Exporting a ranker. It stays in float: the graph is a small part of a request's time."""
 
-from collections.abc import Callable
+from typing import Any
 
 import msgspec
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skydew.bundle import Bundle
+from skydew.bundle import Size
 from skydew.export import checks
 from skydew.export.graphs import to_onnx
-from skydew.export.writing import assemble
+from skydew.export.writing import Built, assemble
 from skydew.models.checkpoint import Checkpoint
 from skydew.models.ranker.metrics import means
 from skydew.models.ranker.network import RankerNetwork
@@ -35,21 +35,22 @@ class _ScoresOnly(nn.Module):
         return scores
 
 
-def build(checkpoint: Checkpoint, recipe: RankerRecipe) -> tuple[Bundle, Callable[[], object]]:
-    """The checked bundle, and its reference request."""
+def build(checkpoint: Checkpoint, recipe: RankerRecipe) -> tuple[dict[Size, Built], dict[str, Any]]:
+    """The checked student, and the manifest's other fields."""
     spec = FeatureSpec.model_validate(checkpoint.learned["features"])
     splits = split(recipe, spec)
     student = RankerNetwork.from_checkpoint(checkpoint)
     example = torch.zeros(8, len(spec.columns))
     graph = to_onnx(_ScoresOnly(student), example, {0: torch.export.Dim("candidates")}, "features", ["scores"])
     print(f"Weights in the graph, all the student's: {checks.check_provenance(graph, student):,}")
-    bundle = assemble({"float32": graph}, recipe.data, task="ranker", name=recipe.name, features=spec.model_dump())
-    ranker = Ranker(bundle)
+    built, shared = Built({"float32": graph}), {"features": spec.model_dump()}
+    ranker = Ranker(assemble({"standard": built}, task="ranker", name=recipe.name, **shared))
 
     rows = np.concatenate(list(splits.validation_store.read(splits.validation[:200])))[:, :-LABELS]
     matrices = (np.resize(rows, (size, rows.shape[1])) for size in _COMPARED_SIZES)
     error = checks.check_agreement((ranker.infer(matrix), torch_scorer(student)(matrix)) for matrix in matrices)
     print(f"ONNX Runtime against torch, on {len(_COMPARED_SIZES)} sizes: within {error:.1e}")
-    bundle.manifest.accuracy = means(score_rows(ranker.infer, splits.validation_store.read(splits.validation)))
+    built.described["accuracy"] = means(score_rows(ranker.infer, splits.validation_store.read(splits.validation)))
     body = msgspec.json.encode(sample_search(REFERENCE_CANDIDATES))
-    return bundle, lambda: msgspec.json.encode(ranker.rank(body))
+    built.reference_request = lambda: msgspec.json.encode(ranker.rank(body))
+    return {"standard": built}, shared

@@ -1,38 +1,58 @@
 """Putting a bundle together, and into its folder."""
 
+import json
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from skydew.bundle import FORMAT_VERSION, MANIFEST_FILE, Bundle, Manifest, Precision, checksum
+from skydew.bundle import FORMAT_VERSION, MANIFEST_FILE, Bundle, Manifest, Precision, Size, checksum
 from skydew.files import replacing
-from skydew.models.recipe import Provenance
+
+# What was measured of a model is no part of it.
+_MEASURED = {"accuracy": True, "latency": True}
 
 
-def assemble(graphs: dict[Precision, bytes], data: Provenance, **fields: Any) -> Bundle:
+@dataclass
+class Built:
+    """A student that has passed its checks."""
+
+    graphs: dict[Precision, bytes]
+    described: dict[str, Any] = field(default_factory=dict)
+    """Its fields in the manifest."""
+    reference_request: Callable[[], object] = lambda: None
+
+
+def assemble(students: Mapping[Size, Built], **fields: Any) -> Bundle:
     """Graphs are named by their content, so a new one never overwrites one in use."""
-    sums = {precision: checksum(graph) for precision, graph in graphs.items()}
-    files = {precision: f"{precision}-{digest[:12]}.onnx" for precision, digest in sums.items()}
+    files, described = {}, {}
+    for size, student in students.items():
+        names = {precision: f"{precision}-{checksum(graph)[:12]}.onnx" for precision, graph in student.graphs.items()}
+        files |= {names[precision]: graph for precision, graph in student.graphs.items()}
+        described[size] = student.described | {"graphs": names}
     manifest = Manifest(
         format_version=FORMAT_VERSION,
-        version=checksum("".join(sums.values()).encode())[:6],
-        graphs=files,
-        checksums={files[precision]: digest for precision, digest in sums.items()},
-        training_data={"description": data.description, "terms": data.terms},
+        version="",
+        checksums={name: checksum(graph) for name, graph in files.items()},
+        light=described.get("light"),
+        **described["standard"],
         **fields,
     )
-    return Bundle(manifest, graphs)
+    settings = manifest.model_dump(mode="json", exclude={**_MEASURED, "light": _MEASURED}, exclude_none=True)
+    manifest.version = checksum(json.dumps(settings, sort_keys=True).encode())[:6]
+    return Bundle(manifest, files)
 
 
 def write_bundle(bundle: Bundle, folder: Path) -> None:
     """Replacing the manifest is the one step that changes bundles, so a kill leaves one of them whole."""
-    old: set[str] = set()
+    old: list[str] = []
     with suppress(OSError, ValueError):
-        old = set(Manifest.model_validate_json((folder / MANIFEST_FILE).read_bytes()).graphs.values())
-    for precision, file in bundle.manifest.graphs.items():
+        old = Manifest.model_validate_json((folder / MANIFEST_FILE).read_bytes()).graph_files
+    for file, graph in bundle.files.items():
         with replacing(folder / file) as scratch:
-            scratch.write_bytes(bundle.graphs[precision])
+            scratch.write_bytes(graph)
     with replacing(folder / MANIFEST_FILE) as scratch:
         scratch.write_text(bundle.manifest.model_dump_json(indent=2, exclude_none=True) + "\n", encoding="utf-8")
-    for file in old - set(bundle.manifest.graphs.values()):
+    for file in set(old) - bundle.files.keys():
         (folder / file).unlink(missing_ok=True)

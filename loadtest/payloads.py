@@ -6,9 +6,9 @@ import msgspec
 import simplejpeg
 
 from skydew.detection.detector import REFERENCE_SIDE
-from skydew.detection.reading import find_images, open_image
+from skydew.detection.imagery.reading import find_images, open_image
+from skydew.detection.imagery.window import Window
 from skydew.detection.sample import sample_tile
-from skydew.detection.window import Window
 from skydew.errors import InvalidValueError, naming
 from skydew.ranking.sample import sample_search
 

@@ -8,11 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from skydew.bundle import Size
 from skydew.errors import InvalidValueError
 from skydew.files import replacing
 
-FORMAT_VERSION = 1
-STUDENT_FILE = "student.pt"
+FORMAT_VERSION = 2
+STUDENT_FILES: dict[Size, str] = {"standard": "student.pt", "light": "student-light.pt"}
+_SHIPPED = {Path("default"): STUDENT_FILES["standard"], Path("default-light"): STUDENT_FILES["light"]}
 
 
 @dataclass
@@ -27,10 +29,20 @@ class Checkpoint:
     step: int
     metrics: dict[str, float]
     resume: dict[str, Any] | None = None
+    inherited: list[dict[str, str]] | None = None
+    """The descriptions and terms of its parents' data. Format 1 has none."""
 
     def part(self, name: str) -> dict[str, Tensor]:
         prefix = f"{name}."
         return {k.removeprefix(prefix): v for k, v in self.weights.items() if k.startswith(prefix)}
+
+    def _adopt_rectangles(self) -> None:
+        """Format 1 keeps a detector's rectangle head, if it has one, beside the student."""
+        head = self.part("rectangles")
+        for name in head:
+            self.weights[f"student.head.rectangles.{name}"] = self.weights.pop(f"rectangles.{name}")
+        if self.task == "detector":
+            self.recipe["network"]["rectangles"] = bool(head)
 
     def save(self, path: Path) -> None:
         with replacing(path) as scratch, scratch.open("wb") as file:
@@ -49,6 +61,8 @@ class Checkpoint:
             if version > FORMAT_VERSION:
                 raise InvalidValueError(f"{path} has format {version}; upgrade Skydew to read it")
             checkpoint = cls(**stored)
+            if version == 1:
+                checkpoint._adopt_rectangles()
         except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, TypeError) as error:
             raise InvalidValueError(f"{path} is damaged, or is not a Skydew checkpoint") from error
         if task and checkpoint.task != task:
@@ -58,6 +72,6 @@ class Checkpoint:
 
 def load_start(path: Path, task: str) -> Checkpoint:
     """The checkpoint that a recipe's `start_from` names."""
-    if path == Path("default"):
-        path = Path(__file__).parent / "pretrained" / task / STUDENT_FILE
+    if path in _SHIPPED:
+        path = Path(__file__).parent / "pretrained" / task / _SHIPPED[path]
     return Checkpoint.load(path, task)

@@ -27,6 +27,10 @@ def local_rank() -> int:
     return int(os.environ.get("LOCAL_RANK", 0)) if distributed.is_initialized() else 0
 
 
+def local_world_size() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if distributed.is_initialized() else 1
+
+
 @contextmanager
 def joined(device: torch.device) -> Iterator[None]:
     """Join the other processes, if torchrun started any."""

@@ -2,8 +2,10 @@
 
 import copy
 import json
+import math
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -14,12 +16,13 @@ from tqdm import tqdm
 
 from skydew.errors import InvalidValueError
 from skydew.models import distributed
+from skydew.models.ancestry import inherited_by
 from skydew.models.checkpoint import Checkpoint
 from skydew.models.optimizer import Optimizer
 from skydew.models.recipe import BaseRecipe, Training
 
 # Changing these between two starts of a run does not change what it learns from.
-_FREE_TO_CHANGE = {"output", "save_every", "validate_every", "device", "precision", "cache_mb"}
+_FREE_TO_CHANGE = {"output", "save_every", "validate_every", "device", "precision", "cache_mb", "workers"}
 
 
 class Job(Protocol):
@@ -35,8 +38,8 @@ class Job(Protocol):
     def initialise(self) -> None:
         """Set the weights of a run that starts afresh."""
 
-    def batch(self, step: int, device: torch.device) -> Any:
-        """This process's share. It depends on the seed and the step alone, which makes resumption exact."""
+    def batches(self, steps: range, device: torch.device) -> Iterator[Any]:
+        """This process's shares. Each depends on the seed and its step alone, which makes resumption exact."""
 
     def validate(self, student: Any) -> dict[str, float]:
         """Metrics; the first one picks the best checkpoint."""
@@ -52,14 +55,11 @@ def choose_device(training: Training) -> tuple[torch.device, bool]:
     return torch.device("cuda" if cuda else "cpu"), bf16
 
 
-def _changes(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> list[str]:
-    changed = []
-    for key in sorted((old.keys() & new.keys()) - _FREE_TO_CHANGE):
-        if isinstance(old[key], dict) and isinstance(new[key], dict):
-            changed += _changes(old[key], new[key], f"{prefix}{key}.")
-        elif old[key] != new[key]:
-            changed.append(prefix + key)
-    return changed
+def _changes(old: Any, new: Any, name: str = "") -> list[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        keys = sorted((old.keys() & new.keys()) - _FREE_TO_CHANGE)
+        return [change for key in keys for change in _changes(old[key], new[key], f"{name}.{key}".lstrip("."))]
+    return [] if old == new else [name]
 
 
 class _Run:
@@ -70,6 +70,7 @@ class _Run:
         self.last, self.best = recipe.run_folder / "last.pt", recipe.run_folder / "best.pt"
         self.step, self.best_score = 0, -float("inf")
         self.metrics: dict[str, float] = {}
+        self.inherited = inherited_by(recipe.model_dump(), job.task)
         job.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.student = job.module.get_submodule("student")
         self.optimizer = Optimizer(job.module, recipe.training)
@@ -80,7 +81,9 @@ class _Run:
             self._restore(Checkpoint.load(self.last, job.task))
 
     def _restore(self, saved: Checkpoint) -> None:
-        changed = _changes(saved.recipe, self.recipe.model_dump(mode="json"))
+        # Validated again, so that keys added since it was saved have their defaults.
+        before = self.recipe.model_validate(saved.recipe).model_dump(mode="json")
+        changed = _changes(before, self.recipe.model_dump(mode="json"))
         if changed or saved.learned != self.job.learned or saved.resume is None:
             raise InvalidValueError(
                 f"{self.last} comes from a run that differs in {', '.join(changed) or 'its data'}; "
@@ -95,15 +98,16 @@ class _Run:
     @torch.no_grad()
     def update_average(self) -> None:
         decay = min(self.recipe.training.averaging, self.step / (self.step + 9))
-        now = self.student.state_dict()
-        for name, mean in self.average.state_dict().items():
-            if mean.is_floating_point():
-                mean.lerp_(now[name], 1 - decay)
+        pairs = zip(self.average.state_dict().values(), self.student.state_dict().values(), strict=True)
+        means, now = zip(*(pair for pair in pairs if pair[0].is_floating_point()), strict=True)
+        torch._foreach_lerp_(means, now, 1 - decay)
 
     def _checkpoint(self) -> Checkpoint:
         weights = self.job.module.state_dict() | self.average.state_dict(prefix="student.")
         recipe = self.recipe.model_dump(mode="json")
-        return Checkpoint(self.job.task, recipe, self.job.learned, weights, self.step, self.metrics)
+        return Checkpoint(
+            self.job.task, recipe, self.job.learned, weights, self.step, self.metrics, None, self.inherited
+        )
 
     def validate(self) -> None:
         with torch.no_grad():
@@ -132,23 +136,24 @@ def fit(job: Job, recipe: BaseRecipe) -> Path:
     # A log file gets a line now and then, not ten a second.
     pause = 0.1 if sys.stderr.isatty() else 30
     with tqdm(desc=recipe.name, total=training.steps, initial=run.step, mininterval=pause, disable=not first) as bar:
-        while run.step < training.steps:
+        for batch in job.batches(range(run.step, training.steps), device):
             torch.manual_seed(training.seed * training.steps + run.step)
-            batch = job.batch(run.step, device)
             with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
                 terms: dict[str, Tensor] = module(batch)
-            loss = torch.stack(list(terms.values())).sum()
-            if not loss.isfinite():
-                raise InvalidValueError(f"the loss is {loss.item()} at step {run.step}; lower training.learning_rate")
-            loss.backward()  # type: ignore[no-untyped-call]
+            stacked = torch.stack(list(terms.values()))
+            stacked.sum().backward()  # type: ignore[no-untyped-call]
+            # The step's one wait for the device.
+            values = stacked.tolist()
+            if not math.isfinite(loss := sum(values)):
+                raise InvalidValueError(f"the loss is {loss} at step {run.step}; lower training.learning_rate")
             run.optimizer.step(run.step)
             run.update_average()
             run.step += 1
             if not first:
                 continue
-            for name, term in terms.items():
-                recent[name].append(term.item())
-            bar.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
+            for name, value in zip(terms, values, strict=True):
+                recent[name].append(value)
+            bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
             bar.update()
             validating = run.step % training.validate_every == 0 or run.step == training.steps
             if validating:

@@ -25,6 +25,8 @@ class Training(StrictModel):
     """Decay of the moving average of weights that is validated and exported. 0 turns it off."""
     validate_every: PositiveInt = 500
     save_every: PositiveInt = 100
+    workers: NonNegativeInt | None = None
+    """Processes that make a detector's batches. By default, all cores but one beside a GPU, and one in four without."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     """`auto` is bf16 where the device computes it natively."""
@@ -46,7 +48,7 @@ class BaseRecipe(StrictModel):
     output: Path | None = None
     """The run's folder; by default `runs/NAME`."""
     start_from: Path | None = None
-    """A checkpoint to fine-tune, or `default` for the shipped student."""
+    """A checkpoint to fine-tune, or `default` for the shipped student. The detector also has `default-light`."""
     training: Training = Training()
 
     @property

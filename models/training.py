@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from skydew.allocator import reuse_blocks_up_to
 from skydew.errors import InvalidValueError
 from skydew.models import distributed
@@ -15,7 +13,7 @@ from skydew.models.detector.training import DetectorJob
 from skydew.models.loop import choose_device, fit
 from skydew.models.ranker.recipe import RankerRecipe
 from skydew.models.ranker.training import RankerJob
-from skydew.validation import explain
+from skydew.validation import validated
 
 RECIPES = Path(__file__).parent / "recipes"
 Recipe = DetectorRecipe | RankerRecipe
@@ -44,18 +42,20 @@ def parse_recipe(document: dict[str, Any], origin: object, overrides: Sequence[s
         _override(document, setting)
     if document.get("task") not in ("detector", "ranker"):
         raise InvalidValueError(f'{origin}: task must be "detector" or "ranker"')
+    if document["task"] == "detector":
+        return validated(DetectorRecipe, document, origin)
+    return validated(RankerRecipe, document, origin)
+
+
+def read_document(path: Path) -> dict[str, Any]:
     try:
-        return (DetectorRecipe if document["task"] == "detector" else RankerRecipe).model_validate(document)
-    except ValidationError as error:
-        raise InvalidValueError(f"{origin}: {explain(error)}") from error
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise InvalidValueError(f"{path} is not TOML in UTF-8: {error}") from error
 
 
 def read_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise InvalidValueError(f"{path} is not TOML in UTF-8: {error}") from error
-    return parse_recipe(document, path, overrides)
+    return parse_recipe(read_document(path), path, overrides)
 
 
 def train(recipe: Recipe) -> Path:

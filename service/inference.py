@@ -11,7 +11,7 @@ from time import perf_counter
 from starlette.types import Receive
 
 from skydew.bundle import BUDGET_MS
-from skydew.detection.image import Mapper
+from skydew.detection.imagery.image import Mapper
 from skydew.errors import InvalidValueError
 from skydew.service import work
 from skydew.service.policy import Verdict

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from email.parser import HeaderParser
 from typing import NamedTuple
 
-from skydew.detection.reading import is_image
+from skydew.detection.imagery.reading import is_image
 from skydew.errors import InvalidValueError, MalformedInputError
 
 _MAX_HEADER_BYTES = 8192

@@ -8,8 +8,8 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from skydew.detection.image import Mapper
-from skydew.detection.window import Window
+from skydew.detection.imagery.image import Mapper
+from skydew.detection.imagery.window import Window
 from skydew.parallel import ordered_map
 from skydew.service.policy import STARVED_SECONDS, Lane, Policy, Ticket, Verdict
 from skydew.service.priority import LARGE_WORK, SMALL_WORK, lower_priority

@@ -10,9 +10,9 @@ import msgspec
 import simplejpeg
 
 from skydew.detection.detector import REFERENCE_SIDE, Detector, Scene
-from skydew.detection.image import Mapper
+from skydew.detection.geography.picture import overview
+from skydew.detection.imagery.image import Mapper
 from skydew.detection.options import DetectOptions
-from skydew.detection.picture import overview
 from skydew.errors import InvalidValueError, LimitError, MalformedInputError
 from skydew.ranking.ranker import REFERENCE_CANDIDATES
 from skydew.ranking.request import parse
@@ -59,12 +59,12 @@ def _uploads(body: bytes, content_type: str, settings: Settings) -> list[Upload]
     return uploads
 
 
-def _size(scenes: list[Scene], scale: float, settings: Settings) -> float:
+def _size(scenes: list[Scene], scales: list[float], settings: Settings) -> float:
     pixels = scaled = decoded = 0.0
     for scene in scenes:
         image, at = scene.image, f"with {scene.name}, " if scene.name else ""
         pixels += image.width * image.height
-        scaled += max(image.width * scale, _LEAST_SIDE) * max(image.height * scale, _LEAST_SIDE)
+        scaled += sum(max(image.width * s, _LEAST_SIDE) * max(image.height * s, _LEAST_SIDE) for s in scales)
         decoded += image.source.decoded_bytes
         mend = "send less at a time, or use `skydew detect`"
         if scaled > settings.max_megapixels * 1e6:

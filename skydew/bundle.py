@@ -12,7 +12,7 @@ from skydew.answers import ModelId
 from skydew.errors import BundleError
 from skydew.validation import explain
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
 BUDGET_MS = 30.0
 OBJECTIVE = 0.99
@@ -20,6 +20,7 @@ OBJECTIVE = 0.99
 
 Task = Literal["detector", "ranker"]
 Precision = Literal["int8", "float32"]
+Size = Literal["standard", "light"]
 StrPath = str | os.PathLike[str]
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
@@ -36,22 +37,51 @@ class Latency(BaseModel):
     machine: str
 
 
-class Manifest(_Versioned):
+class ObjectSizes(BaseModel):
+    """The shortest and longest usual lengths of a class."""
+
+    pixels: tuple[PositiveFloat, PositiveFloat]
+    """What the model learnt, at a `scale` of 1."""
+    metres: tuple[PositiveFloat, PositiveFloat] | None = None
+
+
+class StudentManifest(BaseModel):
+    """What each of a bundle's sizes has of its own."""
+
+    graphs: dict[Precision, FileName] = Field(min_length=1)
+    score_threshold: float | None = None
+    preprocessing: dict[str, Any] = {}
+    accuracy: dict[str, float] = {}
+    latency: Latency | None = None
+
+
+class _Identity(_Versioned):
     task: Task
     name: str
     version: str
-    graphs: dict[Precision, FileName] = Field(min_length=1)
+
+
+class Manifest(StudentManifest, _Identity):
+    """The `standard` student is described at the top level."""
+
+    light: StudentManifest | None = None
     checksums: dict[FileName, str]
     """SHA-256, by file."""
     classes: list[str] | None = None
     category_ids: list[int] | None = None
     """The classes' ids in the labels that the model was trained on."""
-    score_threshold: float | None = None
+    object_sizes: dict[str, ObjectSizes] | None = None
     features: dict[str, Any] | None = None
-    preprocessing: dict[str, Any] = {}
     training_data: dict[str, str] = {}
-    accuracy: dict[str, float] = {}
-    latency: Latency | None = None
+
+    @property
+    def students(self) -> dict[Size, StudentManifest]:
+        """Largest first."""
+        return {"standard": self, "light": self.light} if self.light else {"standard": self}
+
+    @property
+    def graph_files(self) -> list[str]:
+        return [file for student in self.students.values() for file in student.graphs.values()]
 
 
 class ImagePreprocessing(BaseModel):
@@ -60,6 +90,8 @@ class ImagePreprocessing(BaseModel):
     input_scale: PositiveFloat
     pad_multiple: PositiveInt = 32
     ground_resolution: PositiveFloat | None = None
+    bands: list[PositiveInt] | None = None
+    value_range: tuple[float, float] | None = None
 
 
 def default_folder() -> Path:
@@ -78,7 +110,10 @@ class Bundle:
     """A bundle in memory, so that what was verified is what runs."""
 
     manifest: Manifest
-    graphs: dict[Precision, bytes]
+    files: dict[str, bytes]
+
+    def graphs(self, size: Size = "standard") -> dict[Precision, bytes]:
+        return {precision: self.files[file] for precision, file in self.manifest.students[size].graphs.items()}
 
     @property
     def model(self) -> ModelId:
@@ -94,15 +129,15 @@ class Bundle:
             if version > FORMAT_VERSION:
                 raise BundleError(f"{folder} has bundle format {version}; upgrade Skydew to read it")
             manifest = Manifest.model_validate_json(text)
-            graphs = {kind: (folder / file).read_bytes() for kind, file in manifest.graphs.items()}
+            files = {file: (folder / file).read_bytes() for file in manifest.graph_files}
         except OSError as error:
             raise BundleError(f"{folder} is not a whole bundle: {error.filename}: {error.strerror}") from error
         except ValidationError as error:
             raise BundleError(f"{folder / MANIFEST_FILE}: {explain(error)}") from error
-        for kind, file in manifest.graphs.items():
-            if checksum(graphs[kind]) != manifest.checksums.get(file):
+        for file, content in files.items():
+            if checksum(content) != manifest.checksums.get(file):
                 raise BundleError(f"{folder / file} does not match its checksum; copy or export it again")
-        return cls(manifest, graphs)
+        return cls(manifest, files)
 
     @classmethod
     def of_task(cls, task: Task, folder: StrPath | None) -> "Bundle":

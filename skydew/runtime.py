@@ -1,6 +1,7 @@
 """A graph running in ONNX Runtime."""
 
 import io
+from collections.abc import Iterable
 from contextlib import redirect_stdout
 from typing import Any, Literal
 
@@ -8,18 +9,19 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from skydew.bundle import Bundle, Precision
+from skydew.bundle import Precision
 from skydew.errors import BundleError, InvalidValueError
 
 Device = Literal["auto", "cpu", "cuda"]
+Inputs = dict[str, NDArray[Any]]
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 
 
-def session_options(threads: int = 1) -> onnxruntime.SessionOptions:
+def session_options() -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     # Left alone, it counts the host's cores, and idle sessions spin and starve each other.
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # It would keep a memory plan for every input shape that it has seen.
     options.enable_mem_pattern = False
@@ -27,18 +29,28 @@ def session_options(threads: int = 1) -> onnxruntime.SessionOptions:
     return options
 
 
-def _open(graph: bytes, threads: int, providers: list[Any]) -> onnxruntime.InferenceSession:
+def _open(graph: bytes, providers: list[Any]) -> onnxruntime.InferenceSession:
     try:
-        return onnxruntime.InferenceSession(graph, session_options(threads), providers, enable_fallback=False)
+        return onnxruntime.InferenceSession(graph, session_options(), providers, enable_fallback=False)
     except Exception as error:  # Its exceptions share no other base.
         raise BundleError(f"ONNX Runtime cannot load the graph: {error}") from error
 
 
-def _open_on_cuda(bundle: Bundle, threads: int) -> onnxruntime.InferenceSession | str:
+def _run_on_cuda(session: onnxruntime.InferenceSession, inputs: Inputs) -> list[NDArray[np.float32]]:
+    binding = session.io_binding()
+    for name, value in inputs.items():
+        binding.bind_cpu_input(name, np.ascontiguousarray(value))
+    for output in session.get_outputs():
+        binding.bind_output(output.name, "cuda")
+    session.run_with_iobinding(binding)
+    return list(binding.copy_outputs_to_cpu())
+
+
+def _open_on_cuda(graphs: dict[Precision, bytes], warm_up: Iterable[Inputs]) -> onnxruntime.InferenceSession | str:
     """A session, or the reason that there is none."""
     if _CUDA not in onnxruntime.get_available_providers():
         return "onnxruntime-gpu is not installed, or onnxruntime was installed over it"
-    if "float32" not in bundle.graphs:
+    if "float32" not in graphs:
         return "the bundle has no float graph"
     # It finds CUDA libraries that pip installed, and prints what it does not find.
     with redirect_stdout(io.StringIO()):
@@ -46,38 +58,39 @@ def _open_on_cuda(bundle: Bundle, threads: int) -> onnxruntime.InferenceSession 
     # An exhaustive search would run again for every new image size.
     cuda = (_CUDA, {"cudnn_conv_algo_search": "HEURISTIC"})
     try:
-        session = _open(bundle.graphs["float32"], threads, [cuda, _CPU])
+        session = _open(graphs["float32"], [cuda, _CPU])
     except BundleError as error:
         return str(error)
     # Without a GPU or its libraries, it only logs and runs on the CPU.
-    return session if _CUDA in session.get_providers() else "no GPU, or no CUDA and cuDNN libraries"
+    if _CUDA not in session.get_providers():
+        return "no GPU, or no CUDA and cuDNN libraries"
+    try:
+        for inputs in warm_up:
+            _run_on_cuda(session, inputs)
+    except Exception as error:  # cuDNN is loaded only now.
+        return f"the first run failed: {error}"
+    return session
 
 
 class Graph:
-    """Safe to run from several threads at once."""
+    """Safe to run from several threads at once. A GPU is used only once it has run all of `warm_up`."""
 
-    def __init__(self, bundle: Bundle, device: Device = "cpu", threads: int = 1) -> None:
+    def __init__(self, graphs: dict[Precision, bytes], device: Device = "cpu", warm_up: Iterable[Inputs] = ()) -> None:
         if device not in ("auto", "cpu", "cuda"):
             raise InvalidValueError(f"device must be auto, cpu or cuda (got {device!r})")
-        session = "asked for" if device == "cpu" else _open_on_cuda(bundle, threads)
+        session = "asked for" if device == "cpu" else _open_on_cuda(graphs, warm_up)
         self.device, self.device_reason = "cuda", "CUDA is usable"
         self.precision: Precision = "float32"
         if isinstance(session, str):
             if device == "cuda":
                 raise InvalidValueError(f"CUDA cannot be used: {session}. Use the device auto or cpu")
             self.device, self.device_reason = "cpu", session
-            self.precision = "int8" if "int8" in bundle.graphs else "float32"
-            session = _open(bundle.graphs[self.precision], threads, [_CPU])
+            self.precision = "int8" if "int8" in graphs else "float32"
+            session = _open(graphs[self.precision], [_CPU])
         self._session = session
         self._outputs = [output.name for output in session.get_outputs()]
 
     def run(self, **inputs: NDArray[Any]) -> list[NDArray[np.float32]]:
-        if self.device == "cpu":
-            return list(self._session.run(self._outputs, inputs))
-        binding = self._session.io_binding()
-        for name, value in inputs.items():
-            binding.bind_cpu_input(name, np.ascontiguousarray(value))
-        for name in self._outputs:
-            binding.bind_output(name, "cuda")
-        self._session.run_with_iobinding(binding)
-        return list(binding.copy_outputs_to_cpu())
+        if self.device == "cuda":
+            return _run_on_cuda(self._session, inputs)
+        return list(self._session.run(self._outputs, inputs))

@@ -1,7 +1,12 @@
 """Strict pydantic models, and their errors in plain words."""
 
+from typing import TypeVar
+
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from skydew.errors import InvalidValueError, SkydewError
+
+_Model = TypeVar("_Model", bound=BaseModel)
 _SHOWN = 5
 
 
@@ -26,3 +31,13 @@ def explain(error: ValidationError) -> str:
     if error.error_count() > _SHOWN:
         faults.append(f"and {error.error_count() - _SHOWN} more")
     return "; ".join(faults)
+
+
+def validated(
+    kind: type[_Model], given: object, origin: object, fault: type[SkydewError] = InvalidValueError
+) -> _Model:
+    """`origin` names where the values came from."""
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        raise fault(f"{origin}: {explain(error)}") from error

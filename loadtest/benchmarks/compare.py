@@ -11,7 +11,7 @@ import typer
 
 from skydew.bundle import Bundle, default_folder
 from skydew.detection.detector import REFERENCE_SIDE, Detector
-from skydew.detection.pixels import resample
+from skydew.detection.imagery.pixels import resample
 from skydew.loadtest import payloads, runner
 from skydew.loadtest.benchmarks.harness import SKYDEW, serving, side_by_side
 from skydew.loadtest.scenarios import Plan

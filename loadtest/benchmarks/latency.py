@@ -8,7 +8,7 @@ import simplejpeg
 import typer
 
 from skydew.detection.detector import REFERENCE_SIDE, Detector
-from skydew.detection.pixels import pad, resample
+from skydew.detection.imagery.pixels import pad, resample
 from skydew.loadtest import payloads
 from skydew.loadtest.benchmarks.harness import exchange, serving, side_by_side
 from skydew.machine import describe_machine

@@ -1,25 +1,21 @@
 """The student with all that only training needs: its teacher, its adapters and the loss terms."""
 
-from typing import NamedTuple, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from skydew.errors import InvalidValueError
-from skydew.models.detector.assignment import Truth, anchor_boxes, assign
+from skydew.models.detector.assignment import anchor_boxes
+from skydew.models.detector.batches import Batch
 from skydew.models.detector.head import cells
 from skydew.models.detector.inheritance import least_squares
 from skydew.models.detector.losses import detection_loss, quality_focal_loss
-from skydew.models.detector.mcfi import core_mask, imitation_loss
+from skydew.models.detector.mcfi import imitation_loss
 from skydew.models.detector.network import DetectorNetwork, Prediction
 from skydew.models.detector.recipe import Distillation
 from skydew.models.detector.ssrd import regression_loss
 from skydew.models.distributed import normaliser
-
-
-class Batch(NamedTuple):
-    pixels: Tensor
-    truths: list[Truth]
 
 
 class DetectorTraining(nn.Module):
@@ -64,15 +60,13 @@ class DetectorTraining(nn.Module):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         student: Prediction = self.student(batch.pixels)
-        anchors = anchor_boxes(student.centres, student.strides, self.student.architecture.anchor_scale)
-        positives = assign(anchors, [level[0, 0].numel() for level in student.maps], batch.truths)
+        positives, mask = batch.positives, batch.imitated
         terms = detection_loss(student, positives)
         settings = self._settings
         if self.teacher is None or settings is None:
             return terms
 
         teacher: Prediction = self.teacher(batch.pixels)
-        mask = self._imitation_mask(batch, student, settings)
         if settings.feature_weight:
             pairs = zip(self.adapters, student.maps, strict=True)
             adapted = torch.cat([cells(adapter(level)) for adapter, level in pairs], dim=1)
@@ -84,9 +78,9 @@ class DetectorTraining(nn.Module):
             terms["box distillation"] = settings.box_weight * regression_loss(
                 student.boxes,
                 teacher.boxes,
-                anchors,
+                anchor_boxes(student.centres, student.strides, self.student.architecture.anchor_scale),
                 positives,
-                batch.truths,
+                batch.objects,
                 settings.selection,
                 settings.position_weights,
             )
@@ -94,11 +88,3 @@ class DetectorTraining(nn.Module):
             soft = quality_focal_loss(student.logits, teacher.logits.sigmoid()).sum()
             terms["soft label"] = settings.soft_label_weight * soft / normaliser(torch.ones_like(positives.cell).sum())
         return terms
-
-    def _imitation_mask(self, batch: Batch, student: Prediction, settings: Distillation) -> Tensor:
-        if settings.imitate == "whole":
-            return torch.ones_like(student.logits[..., 0])
-        shapes = [(level.shape[2], level.shape[3]) for level in student.maps]
-        size = settings.reference_size or batch.pixels.shape[1]
-        strides = self.student.architecture.strides
-        return torch.stack([core_mask(truth.boxes, shapes, strides, size, settings) for truth in batch.truths])

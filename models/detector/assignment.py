@@ -18,6 +18,10 @@ class Truth(NamedTuple):
     """[G]"""
     ignored: Tensor
     """[I, 4]: crowds, difficult objects and slivers, which are neither object nor background."""
+    gaussians: Tensor
+    """[G, 5]: each object's rectangle as a mean and a covariance, or NaN."""
+    complete: Tensor
+    """[classes]: those whose every object is labelled."""
 
 
 class Assignment(NamedTuple):
@@ -27,8 +31,9 @@ class Assignment(NamedTuple):
     cell: Tensor
     boxes: Tensor
     classes: Tensor
+    gaussians: Tensor
     counted: Tensor
-    """[B, A]: cells that take part in the class loss."""
+    """[B, A, classes]: what takes part in the class loss."""
 
 
 def anchor_boxes(centres: Tensor, strides: Tensor, anchor_scale: float) -> Tensor:
@@ -71,7 +76,8 @@ def assign(anchors: Tensor, level_sizes: list[int], truths: list[Truth]) -> Assi
     for image, truth in enumerate(truths):
         matched = match(anchors, level_sizes, truth.boxes)
         cell = (matched >= 0).nonzero()[:, 0]
-        counted = (matched >= 0) | ~_inside(centres, truth.ignored).any(dim=1)
-        chosen = matched[cell]
-        rows.append((torch.full_like(cell, image), cell, truth.boxes[chosen], truth.classes[chosen], counted[None]))
+        known = _inside(centres, truth.boxes).any(dim=1, keepdim=True) | truth.complete
+        counted = (matched >= 0)[:, None] | (known & ~_inside(centres, truth.ignored).any(dim=1, keepdim=True))
+        labels = (part[matched[cell]] for part in (truth.boxes, truth.classes, truth.gaussians))
+        rows.append((torch.full_like(cell, image), cell, *labels, counted[None]))
     return Assignment(*(torch.cat(column) for column in zip(*rows, strict=True)))

@@ -7,8 +7,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from skydew.detection.pixels import PIXEL_MEAN, Pixels, resample
-from skydew.detection.window import Window
+from skydew.detection.imagery.pixels import PIXEL_MEAN, Pixels, resample
+from skydew.detection.imagery.window import Window
+from skydew.detection.objects import geometry
+from skydew.models.detector.colours import restyle
 from skydew.models.detector.image_cache import ImageCache
 from skydew.models.detector.labels.dataset import LabelledImage
 from skydew.models.detector.recipe import Augmentation
@@ -17,18 +19,29 @@ Floats = NDArray[np.float64]
 
 # An object is learnt if this much of it shows, ignored if less does, and background below a sliver.
 _VISIBLE, _SLIVER = 0.5, 0.15
+# Its rectangle is learnt only if nearly all of it shows.
+_NEARLY_WHOLE = 0.8
+# Keeps the covariance of an outline with no width invertible.
+_LEAST_SPREAD = (0, 0, 0.01, 0.01, 0)
 # Shares of the background pieces.
 _BLANK, _WITHOUT_OBJECTS = 0.05, 0.2
-_GREY = 0.05
 # Most windows are moved inside the image, because margins teach little.
 _PAST_THE_EDGE = 0.15
 
 
-class Crop(NamedTuple):
-    pixels: Pixels
+class Objects(NamedTuple):
+    """The fields of `assignment.Truth`."""
+
     boxes: NDArray[np.float32]
     classes: NDArray[np.int64]
     ignored: NDArray[np.float32]
+    gaussians: NDArray[np.float32]
+
+
+class Crop(NamedTuple):
+    pixels: Pixels
+    objects: Objects
+    incomplete: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,7 @@ class CropSampler:
         classes = np.concatenate([image.classes[~image.ignored] for image in images])
         odds = np.bincount(classes)[classes] ** -settings.balance
         self._cumulative = np.cumsum(odds) / odds.sum()
+        self._background = settings.background if len(odds) else 1.0
 
     def sample(self, rng: np.random.Generator) -> Crop:
         side = self._settings.crop
@@ -66,15 +80,11 @@ class CropSampler:
             pieces.append(self._piece(subject, place, rng))
             pixels[place.slices] = pieces[-1].pixels
             subject = self._subject(rng)
-        return Crop(
-            pixels,
-            np.concatenate([piece.boxes for piece in pieces]),
-            np.concatenate([piece.classes for piece in pieces]),
-            np.concatenate([piece.ignored for piece in pieces]),
-        )
+        objects = Objects(*map(np.concatenate, zip(*(piece.objects for piece in pieces), strict=True)))
+        return Crop(pixels, objects, sum((piece.incomplete for piece in pieces), ()))
 
     def _subject(self, rng: np.random.Generator) -> _Subject:
-        if rng.random() < self._settings.background:
+        if rng.random() < self._background:
             pool = self._empty if self._empty and rng.random() < _WITHOUT_OBJECTS else self._images
             image = pool[rng.integers(len(pool))]
             return _Subject(image, rng.uniform(0.05, 0.95, 2) * (image.width, image.height))
@@ -109,8 +119,14 @@ class CropSampler:
         learnt = (visible >= _VISIBLE) & (sides.min(axis=1) >= 1) & ~image.ignored
         ignored = ~learnt & ((visible >= _SLIVER) | (image.crowd & (visible > 0)))
         shown = (shown + (place.x0, place.y0) * 2).astype(np.float32)
-        pixels = _recolour(self._warp(image, linear, shift, extent, rng), self._settings.colour, rng)
-        return Crop(pixels, shown[learnt], image.classes[learnt], shown[ignored])
+        gaussians = np.full((len(boxes), 5), np.nan, np.float32)
+        if image.outlines:
+            whole = visible >= _NEARLY_WHOLE
+            own = geometry.as_gaussians(image.rectangles[whole])
+            gaussians[whole] = geometry.transformed(own, linear, shift + place[:2]) + _LEAST_SPREAD
+        pixels = restyle(self._warp(image, linear, shift, extent, rng), self._settings, rng)
+        objects = Objects(shown[learnt], image.classes[learnt], shown[ignored], gaussians[learnt])
+        return Crop(pixels, objects, image.incomplete)
 
     def _warp(
         self, image: LabelledImage, linear: Floats, shift: Floats, extent: NDArray[np.int64], rng: np.random.Generator
@@ -119,7 +135,7 @@ class CropSampler:
         limit = np.array([image.width, image.height])
         start = (corners.min(axis=0) - 2).clip(0, limit - 1).astype(int)
         end = (corners.max(axis=0) + 3).clip(start + 1, limit).astype(int)
-        source = self._cache.read(image.path, Window(*start.tolist(), *end.tolist()))
+        source = self._cache.read(image, Window(*start.tolist(), *end.tolist()))
         shift = shift + linear @ start
         if self._scale < 0.5:
             # A bilinear warp alone would skip pixels, which serving does not.
@@ -140,19 +156,10 @@ def _moved_boxes(image: LabelledImage, linear: Floats, shift: Floats, freely: bo
     return np.hstack([np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)])
 
 
-def _recolour(pixels: Pixels, strength: float, rng: np.random.Generator) -> Pixels:
-    if not strength:
-        return pixels
-    saturation = 0.0 if rng.random() < _GREY else 1 + 1.5 * strength * rng.uniform(-1, 1)
-    gains = np.exp(strength * (rng.uniform(-1, 1) + 0.25 * rng.uniform(-1, 1, (3, 1))))
-    mixing = gains * (saturation * np.eye(3) + (1 - saturation) / 3)
-    offset = np.full(3, PIXEL_MEAN * (1 - gains.mean() + strength * rng.uniform(-1, 1)))
-    return np.asarray(cv2.transform(pixels, np.column_stack([mixing, offset])), np.uint8)
-
-
 def _blank(place: Window, rng: np.random.Generator) -> Crop:
     """Calm water, cloud and empty margins are nearly flat, and few labelled images show them."""
     colour = rng.uniform(-30, 285) + rng.normal(0, 30, 3) * rng.integers(2)
     noise = rng.normal(0, rng.choice([0, 2, 6]), (place.height, place.width, 1))
     nothing = np.empty((0, 4), np.float32)
-    return Crop((colour + noise).clip(0, 255).astype(np.uint8), nothing, np.empty(0, np.int64), nothing)
+    objects = Objects(nothing, np.empty(0, np.int64), nothing, np.empty((0, 5), np.float32))
+    return Crop((colour + noise).clip(0, 255).astype(np.uint8), objects)

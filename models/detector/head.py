@@ -1,4 +1,4 @@
-"""The head: class, box and centerness branches over every level."""
+"""The head: class, box, centerness and rectangle branches over every level."""
 
 import math
 
@@ -31,7 +31,7 @@ class Tower(nn.Module):
 
 
 class Head(nn.Module):
-    """Gives class logits [B, A, classes], log distances [B, A, 4] and centerness logits [B, A, 1]."""
+    """For each cell: class logits, 4 log distances, a centerness logit and the 5 values of a rectangle."""
 
     def __init__(self, architecture: Architecture, classes: int) -> None:
         super().__init__()
@@ -40,14 +40,21 @@ class Head(nn.Module):
         self.classes = nn.Linear(channels, classes)
         self.distances = nn.Linear(channels, 4)
         self.centerness = nn.Linear(channels, 1) if architecture.centerness else None
-        for branch in (self.classes, self.distances):
-            nn.init.normal_(branch.weight, std=0.01)
+        # The classes' rows must differ from the start. Near zero, all get the same first gradient, which says only that
+        # something is there. The features then collapse onto that, and may never come to tell the classes apart.
+        nn.init.normal_(self.classes.weight, std=channels**-0.5)
+        nn.init.normal_(self.distances.weight, std=0.01)
         nn.init.constant_(self.classes.bias, math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE)))
         nn.init.constant_(self.distances.bias, math.log(architecture.anchor_scale / 2))
+        self.rectangles = nn.Linear(channels, 5) if architecture.rectangles else None
+        if self.rectangles:
+            nn.init.normal_(self.rectangles.weight, std=0.01)
+            nn.init.zeros_(self.rectangles.bias)
 
-    def forward(self, maps: list[Tensor]) -> tuple[Tensor, Tensor, Tensor | None]:
+    def forward(self, maps: list[Tensor]) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
         hidden = torch.cat([cells(level) for level in self.tower(maps)], dim=1).float()
         # bf16 is too coarse for box edges.
         with torch.autocast(hidden.device.type, enabled=False):
             centerness = self.centerness(hidden) if self.centerness else None
-            return self.classes(hidden), self.distances(hidden), centerness
+            rectangles = self.rectangles(hidden) if self.rectangles else None
+            return self.classes(hidden), self.distances(hidden), centerness, rectangles

@@ -1,36 +1,39 @@
 """Windows of training images, in bounded memory."""
 
-from collections import OrderedDict
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from skydew.detection.pixels import Pixels
-from skydew.detection.reading import open_image
-from skydew.detection.window import Window
-
-# A larger image is read window by window: decoding it whole would cost more than it saves.
-_MAX_CACHED_PIXELS = 2048 * 2048
+from skydew.cores import usable_cores
+from skydew.detection.imagery.pixels import Pixels
+from skydew.detection.imagery.window import Window
+from skydew.errors import naming
+from skydew.models.detector.labels.dataset import LabelledImage
 
 
 class ImageCache:
-    """Keeps the most recently used small images, up to `megabytes`."""
+    """Images that were not preloaded are read window by window."""
 
-    def __init__(self, megabytes: int) -> None:
-        self._room = megabytes << 20
-        self._images: OrderedDict[Path, Pixels] = OrderedDict()
+    def __init__(self) -> None:
+        self._images: dict[object, Pixels] = {}
         self._ranges: dict[Path, tuple[float, float] | None] = {}
 
-    def read(self, path: Path, window: Window) -> Pixels:
-        pixels = self._images.pop(path, None)
-        if pixels is None:
-            with open_image(path, value_range=self._ranges.get(path)) as image:
-                # Measuring a stretch reads the whole image, so it is done once.
-                image.measure_range()
-                self._ranges[path] = image.value_range
-                if image.width * image.height > _MAX_CACHED_PIXELS:
-                    return image.read(window).pixels
-                pixels = image.read(Window(0, 0, image.width, image.height)).pixels
-            self._room -= pixels.nbytes
-        self._images[path] = pixels
-        while self._room < 0:
-            self._room += self._images.popitem(last=False)[1].nbytes
-        return pixels[window.slices]
+    def preload(self, images: Iterable[LabelledImage], megabytes: int) -> None:
+        """Decode as many as fit. Worker processes that are forked afterwards share them."""
+        room, chosen = megabytes << 20, {}
+        for image in images:
+            if image.key not in chosen and (size := 3 * image.width * image.height) <= room:
+                room, chosen[image.key] = room - size, image
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            whole = pool.map(lambda image: self.read(image, Window(0, 0, image.width, image.height)), chosen.values())
+            self._images = dict(zip(chosen, whole, strict=True))
+
+    def read(self, image: LabelledImage, window: Window) -> Pixels:
+        if image.key in self._images:
+            return self._images[image.key][window.slices]
+        with naming(str(image.path)), image.open() as opened:
+            # Measuring a stretch reads the whole image, so it is done once.
+            opened.value_range = opened.value_range or self._ranges.get(image.path)
+            opened.measure_range()
+            self._ranges[image.path] = opened.value_range
+            return opened.read(window).pixels

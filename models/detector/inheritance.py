@@ -15,6 +15,8 @@ from skydew.errors import InvalidValueError
 from skydew.models.detector.network import DetectorNetwork
 
 _ROWS_PER_CALL = 24_000
+# A teacher without it leaves the student's as it was made.
+_OPTIONAL = "head.rectangles"
 # Neighbouring pixels are so alike that the usual ridge would blur the stem's filters.
 _RIDGE, _STEM_RIDGE = 1e-2, 1e-6
 
@@ -75,6 +77,7 @@ def _check(student: DetectorNetwork, teacher: DetectorNetwork) -> None:
     fits = all(
         name in theirs and all(a <= b for a, b in zip(weight.shape, theirs[name].shape, strict=True))
         for name, weight in student.state_dict().items()
+        if not name.startswith(_OPTIONAL)
     )
     own, other = student.architecture, teacher.architecture
     if not fits or {own.backbone, other.backbone} != {"resnet18"} or own.head_convs != other.head_convs:
@@ -114,7 +117,9 @@ def inherit(student: DetectorNetwork, teacher: DetectorNetwork, pixels: Tensor) 
 
     hooks = []
     for name, layer in student.named_modules():
-        if not isinstance(layer, nn.Conv2d | nn.Linear | nn.BatchNorm2d):
+        if not isinstance(layer, nn.Conv2d | nn.Linear | nn.BatchNorm2d) or (
+            name == _OPTIONAL and not teacher.head.rectangles
+        ):
             continue
         source = teacher.get_submodule(name)
         channels = kept.get(name, torch.arange(len(layer.weight))).to(pixels.device)

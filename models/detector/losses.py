@@ -7,14 +7,17 @@ from torchvision.ops import generalized_box_iou_loss, sigmoid_focal_loss
 
 from skydew.models.detector.assignment import Assignment
 from skydew.models.detector.network import Prediction
+from skydew.models.detector.rectangles import rectangle_loss
 from skydew.models.distributed import normaliser
+
+_RECTANGLE_WEIGHT = 1.5
 
 
 def paired_iou(first: Tensor, second: Tensor) -> Tensor:
-    """[N]: the IoU of each box in `first` [N, 4] with its partner in `second`."""
-    sides = torch.minimum(first[:, 2:], second[:, 2:]) - torch.maximum(first[:, :2], second[:, :2])
-    shared = sides.clamp(min=0).prod(dim=1)
-    areas = (first[:, 2:] - first[:, :2]).prod(dim=1) + (second[:, 2:] - second[:, :2]).prod(dim=1)
+    """The IoU of boxes [..., 4] that broadcast together."""
+    sides = torch.minimum(first[..., 2:], second[..., 2:]) - torch.maximum(first[..., :2], second[..., :2])
+    shared = sides.clamp(min=0).prod(dim=-1)
+    areas = (first[..., 2:] - first[..., :2]).prod(dim=-1) + (second[..., 2:] - second[..., :2]).prod(dim=-1)
     return shared / (areas - shared)
 
 
@@ -43,7 +46,13 @@ def detection_loss(prediction: Prediction, positives: Assignment) -> dict[str, T
     central = centerness(prediction.centres[positives.cell], positives.boxes)
     targets = torch.zeros_like(prediction.logits)
     # The floor lets an object narrower than a cell be learnt from a cell beside it.
-    terms = {"box": weighted_giou_loss(boxes, positives.boxes, central.clamp(min=0.05))}
+    weights = central.clamp(min=0.05)
+    terms = {"box": weighted_giou_loss(boxes, positives.boxes, weights)}
+    if prediction.rectangles is not None:
+        cells = prediction.centres[positives.cell], prediction.strides[positives.cell]
+        terms["rectangle"] = _RECTANGLE_WEIGHT * rectangle_loss(
+            prediction.rectangles[at], *cells, positives.gaussians, weights
+        )
     if prediction.centerness is None:
         targets[(*at, positives.classes)] = paired_iou(boxes.detach(), positives.boxes)
         classes = quality_focal_loss(prediction.logits, targets)
@@ -52,5 +61,5 @@ def detection_loss(prediction: Prediction, positives: Assignment) -> dict[str, T
         classes = sigmoid_focal_loss(prediction.logits, targets)
         logits = prediction.centerness[at][:, 0]
         terms["centerness"] = functional.binary_cross_entropy_with_logits(logits, central, reduction="sum") / count
-    terms["class"] = (classes.sum(dim=2) * positives.counted).sum() / count
+    terms["class"] = (classes * positives.counted).sum() / count
     return terms

@@ -23,11 +23,10 @@ def core_mask(
             rows = slice(math.floor(y0 / stride), math.ceil(y1 / stride))
             columns = slice(math.floor(x0 / stride), math.ceil(x1 / stride))
             masks[level][rows, columns].clamp_(min=weight)
-    return torch.cat([mask.flatten() for mask in masks]).to(boxes.device)
+    return torch.cat([mask.flatten() for mask in masks])
 
 
 def imitation_loss(student: Tensor, teacher: Tensor, mask: Tensor) -> Tensor:
     """Σ M·(student − teacher)² / 2N for values [B, A, C], where N counts the cells of `mask` [B, A]."""
-    marked = mask > 0
-    errors = (student[marked].float() - teacher[marked].float()).square().sum(dim=1)
-    return (mask[marked] * errors).sum() / (2 * normaliser(marked.sum()))
+    errors = (student.float() - teacher.float()).square().sum(dim=2)
+    return (mask * errors).sum() / (2 * normaliser((mask > 0).sum()))

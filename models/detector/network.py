@@ -1,12 +1,14 @@
 """The one-stage detector. Boxes are [x0, y0, x1, y1] in input pixels; A counts cells of all levels."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from skydew.detection.pixels import PIXEL_MEAN, PIXEL_SPREAD
+from skydew.detection.imagery.pixels import PIXEL_MEAN, PIXEL_SPREAD
 from skydew.models.checkpoint import Checkpoint
+from skydew.models.detector import rectangles
 from skydew.models.detector.backbone import Backbone
 from skydew.models.detector.head import Head
 from skydew.models.detector.pyramid import Pyramid
@@ -28,18 +30,32 @@ class Prediction(NamedTuple):
     """[A, 2]"""
     strides: Tensor
     """[A, 1]"""
+    rectangles: Tensor | None = None
+    """[B, A, 5], not yet decoded."""
 
     def scores(self) -> Tensor:
         if self.centerness is None:
             return self.logits.sigmoid()
         return (self.logits.sigmoid() * self.centerness.sigmoid()).sqrt()
 
+    def outputs(self) -> tuple[Tensor, ...]:
+        """What the graph gives: boxes, scores and, if it has them, rectangles."""
+        if self.rectangles is None:
+            return self.boxes, self.scores()
+        return self.boxes, self.scores(), rectangles.decode(self.rectangles, self.centres, self.strides)
 
-def _grid(level: Tensor, stride: int) -> Tensor:
-    """[H·W, 3]: each cell's centre and stride."""
-    ys, xs = ((torch.arange(n, device=level.device) + 0.5) * stride for n in level.shape[2:])
-    y, x = torch.meshgrid(ys, xs, indexing="ij")
-    return torch.stack([x, y, torch.full_like(x, stride)], dim=-1).flatten(0, 1)
+
+def cell_grid(
+    shapes: Sequence[Sequence[int]], strides: list[int], device: torch.device | None = None
+) -> tuple[Tensor, Tensor]:
+    """Each cell's centre [A, 2] and stride [A, 1], from the levels' rows and columns."""
+    levels = []
+    for shape, stride in zip(shapes, strides, strict=True):
+        ys, xs = ((torch.arange(n, device=device) + 0.5) * stride for n in shape)
+        y, x = torch.meshgrid(ys, xs, indexing="ij")
+        levels.append(torch.stack([x, y, torch.full_like(x, stride)], dim=-1).flatten(0, 1))
+    grid = torch.cat(levels)
+    return grid[:, :2], grid[:, 2:]
 
 
 class DetectorNetwork(nn.Module):
@@ -66,9 +82,8 @@ class DetectorNetwork(nn.Module):
     def predict(self, images: Tensor) -> Prediction:
         """From normalised images, laid out as the first convolution takes them."""
         maps = self.pyramid(self.backbone(images))
-        logits, log_distances, centerness = self.head(maps)
-        grid = torch.cat([_grid(*level) for level in zip(maps, self.architecture.strides, strict=True)])
-        centres, strides = grid[:, :2], grid[:, 2:]
+        logits, log_distances, centerness, turned = self.head(maps)
+        centres, strides = cell_grid([level.shape[2:] for level in maps], self.architecture.strides, images.device)
         distances = log_distances.clamp(max=_MAX_LOG_DISTANCE).exp() * strides
         boxes = torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=-1)
-        return Prediction(maps, logits, boxes, centerness, centres, strides)
+        return Prediction(maps, logits, boxes, centerness, centres, strides, turned)

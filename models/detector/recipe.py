@@ -1,7 +1,7 @@
 """A detector's recipe."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -27,19 +27,54 @@ class LabelSource(StrictModel):
     """A list of the images to use, one a line, as in VOC's `ImageSets`."""
     names: Path | None = None
     """YOLO's class names: `classes.txt` or `data.yaml`. By default, looked for near the labels."""
+    incomplete: list[str] = Field(default_factory=list)
+    """Classes of which these images may hold unlabelled objects. Those are not taught as background, nor scored."""
+
+
+class TrainingSource(LabelSource):
+    """Labelled images to learn from."""
+
+    scale: float = Field(1.0, ge=0.01, le=100)
+    """Resample these images first, to bring their objects to the sizes that the model is to find."""
+
+
+class FurtherSource(TrainingSource):
+    """Labelled images beside `data.train`."""
+
+    share: float = Field(gt=0, lt=1)
+    """Of the crops."""
+
+
+_Source = TypeVar("_Source", bound=LabelSource)
 
 
 class Data(Provenance):
     """Where the images are."""
 
-    train: LabelSource
-    validation: LabelSource
+    root: Path = Path()
+    """The folder that the other paths of `data` start from."""
+    train: TrainingSource
+    sources: list[FurtherSource] = Field(default_factory=list)
+    """Each crop comes from one source. `train` takes the share that these leave."""
+    validation: Annotated[list[LabelSource], Field(min_length=1)] | LabelSource
+    """Several sets are scored as one."""
     backgrounds: Path | None = None
     """A folder of images that hold none of the classes."""
     ground_resolution: PositiveFloat | None = None
-    """Metres per pixel, if the images share one. Serving then warns of images far from it."""
+    """Metres per pixel of `train`. By default, read from its georeferenced images."""
+    object_metres: dict[str, tuple[PositiveFloat, PositiveFloat]] = Field(default_factory=dict)
+    """The shortest and longest usual length of a class, where no resolution tells it."""
     cache_mb: NonNegativeInt = 256
     """Decoded images kept in memory."""
+
+    @model_validator(mode="after")
+    def _leaves_a_share(self) -> Self:
+        if sum(source.share for source in self.sources) >= 1:
+            raise ValueError("the shares of sources must sum to less than 1, since train takes the rest")
+        return self
+
+    def located(self, source: _Source) -> _Source:
+        return source.model_copy(update={key: self.root / path for key, path in source if isinstance(path, Path)})
 
 
 class Architecture(StrictModel):
@@ -61,6 +96,8 @@ class Architecture(StrictModel):
     head_convs: PositiveInt = 2
     centerness: bool = False
     """ATSS's own centerness branch and focal loss, in place of IoU-aware class scores."""
+    rectangles: bool | None = None
+    """Also learn each object's oriented rectangle. By default, where the labels have outlines."""
     anchor_scale: PositiveFloat = 5.0
     """An anchor's side, in strides."""
     input_scale: float = Field(1.0, ge=0.125, le=4)
@@ -83,6 +120,11 @@ class Augmentation(StrictModel):
     rotation: Share = 0.5
     """Images turned by any angle, where labels have outlines. The rest turn by right angles."""
     colour: Share = 0.25
+    """How far brightness, contrast, tint and saturation vary."""
+    shuffle_colours: Share = 0.0
+    """Images whose red, green and blue are put in a random order."""
+    blur: Share = 0.0
+    """Images that are blurred, as by a coarser sensor."""
     background: Share = 0.2
     """Pieces taken anywhere, rather than around an object."""
     balance: Share = 0.6

@@ -8,8 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from skydew.detection.detector import Detector
-from skydew.detection.reading import open_image
-from skydew.detection.window import Window
+from skydew.detection.imagery.window import Window
 from skydew.files import replacing
 from skydew.models.detector.labels import read_labels
 from skydew.models.detector.labels.dataset import LabelledImage
@@ -53,7 +52,7 @@ def _show(axes: Any, image: LabelledImage, outcome: Outcome, caption: str, colou
     x0, y0, x1, y1 = outcome.box
     x, y, reach = int((x0 + x1) / 2), int((y0 + y1) / 2), int(max(x1 - x0, y1 - y0, 48))
     window = Window(max(0, x - reach), max(0, y - reach), min(image.width, x + reach), min(image.height, y + reach))
-    with open_image(image.path) as opened:
+    with image.open() as opened:
         pixels = opened.read_resampled(window, _THUMBNAIL, _THUMBNAIL).pixels
     axes.imshow(pixels, extent=(window.x0, window.x1, window.y1, window.y0))
     for box, edge, width in [*((box, "white", 0.7) for box in image.boxes.tolist()), (outcome.box, colour, 2)]:
@@ -82,7 +81,7 @@ def plot_mistakes(
 def report(detector: Detector, source: LabelSource, plots: Path | None) -> dict[str, Any]:
     classes, threshold = detector.classes, detector.score_threshold
     images = read_labels(source).in_terms_of(classes)
-    scores = evaluate(detector.scanner, images, len(classes))
+    scores = evaluate(detector.student().scanner, images, len(classes))
     if plots:
         plot_curves(scores, classes, plots / "precision-recall.png")
         plot_mistakes(scores, images, classes, threshold, plots / "mistakes.png")

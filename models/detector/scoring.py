@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from skydew.detection.boxes import Boxes
-from skydew.detection.reading import open_image
-from skydew.detection.scanning import Scanner
+from skydew.detection.objects.boxes import Boxes
+from skydew.detection.objects.scanning import Scanner
 from skydew.errors import InvalidValueError, naming
 from skydew.models.detector.labels.dataset import LabelledImage
 
@@ -77,6 +76,9 @@ def _truths(images: list[LabelledImage]) -> Iterator[dict[str, Any]]:
         for label, box, ignored, crowd in zip(*(column.tolist() for column in columns), strict=True):
             # pycocotools overwrites `ignore`, but does pass over an area outside every range.
             yield _entry(index, label, box, iscrowd=int(crowd)) | ({"area": -1} if ignored else {})
+        # As a crowd, the whole image excuses any detection that matches no label.
+        for label in image.incomplete:
+            yield _entry(index, label, [0, 0, image.width, image.height], iscrowd=1)
 
 
 def _index(entries: list[dict[str, Any]], images: int, classes: int) -> Any:
@@ -97,7 +99,7 @@ def score(images: list[LabelledImage], found: list[Boxes], classes: int) -> Scor
     guesses = [
         _entry(index, label, box, score=confidence)
         for index, boxes in enumerate(found)
-        for box, confidence, label in zip(*(column.tolist() for column in boxes), strict=True)
+        for box, confidence, label in zip(*(column.tolist() for column in boxes[:3]), strict=True)
     ]
     with contextlib.redirect_stdout(io.StringIO()):
         truth, guessed = (_index(entries, len(images), classes) for entries in (list(_truths(images)), guesses))
@@ -126,6 +128,6 @@ def score(images: list[LabelledImage], found: list[Boxes], classes: int) -> Scor
 def evaluate(scanner: Scanner, images: list[LabelledImage], classes: int) -> Scores:
     found = []
     for labelled in images:
-        with naming(str(labelled.path)), open_image(labelled.path) as image:
+        with naming(str(labelled.path)), labelled.open() as image:
             found.append(scanner.scan(image, LOWEST_SCORE))
     return score(images, found, classes)

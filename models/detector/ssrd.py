@@ -1,22 +1,10 @@
 """SSRD, strict supervision regression distillation (Yang et al., 2022): copy only better boxes."""
 
-import torch
 from torch import Tensor
-from torchvision.ops import box_iou
 
-from skydew.models.detector.assignment import Assignment, Truth
-from skydew.models.detector.losses import centerness, weighted_giou_loss
+from skydew.models.detector.assignment import Assignment
+from skydew.models.detector.losses import centerness, paired_iou, weighted_giou_loss
 from skydew.models.detector.recipe import Selection
-
-
-@torch.no_grad()
-def _best_iou(boxes: Tensor, image: Tensor, truths: list[Truth]) -> Tensor:
-    """[P]: each box's best IoU with any object of its own image."""
-    best = torch.zeros(len(boxes), device=boxes.device)
-    for index, truth in enumerate(truths):
-        if len(truth.boxes):
-            best[image == index] = box_iou(boxes[image == index], truth.boxes).amax(dim=1)
-    return best
 
 
 def regression_loss(
@@ -24,14 +12,18 @@ def regression_loss(
     teacher: Tensor,
     anchors: Tensor,
     positives: Assignment,
-    truths: list[Truth],
+    objects: Tensor,
     selection: Selection = "strict",
     position_weights: bool = True,
 ) -> Tensor:
-    """The GIoU loss between the boxes [B, A, 4] of student and teacher, at the selected positives."""
+    """The GIoU loss between the boxes [B, A, 4] of student and teacher, at the selected positives.
+
+    Each box is judged by its best IoU with any of its own image's `objects` [B, G, 4].
+    """
     at = (positives.image, positives.cell)
     student, teacher, anchors = student[at], teacher[at], anchors[positives.cell]
-    p_s, p_t, p_a = (_best_iou(boxes, positives.image, truths) for boxes in (student, teacher, anchors))
+    own = objects[positives.image]
+    p_s, p_t, p_a = (paired_iou(boxes.detach()[:, None], own).amax(dim=1) for boxes in (student, teacher, anchors))
     chosen = {"weak": p_t > p_a, "medium": p_t > p_s, "strict": (p_t > p_s) & (p_s > p_a)}[selection]
     weights = chosen.float()
     if position_weights:

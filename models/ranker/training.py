@@ -1,7 +1,7 @@
 """Training a ranker from a recipe."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -91,9 +91,9 @@ class RankerJob:
         sample = self._draw(self._recipe.training.steps, _SCALING_SEARCHES, torch.device("cpu"))
         student.fit_scaling(sample.features, trained=self._start is not None)
 
-    def batch(self, step: int, device: torch.device) -> Batch:
+    def batches(self, steps: range, device: torch.device) -> Iterator[Batch]:
         count = self._recipe.training.batch_size
-        return self._draw(step, count, device, own_share(count))
+        return (self._draw(step, count, device, own_share(count)) for step in steps)
 
     def _draw(self, step: int, count: int, device: torch.device, share: slice = _ALL) -> Batch:
         recipe, splits = self._recipe, self.splits

@@ -20,7 +20,9 @@ def detect(
     score_threshold: Annotated[float | None, typer.Option(help="By default, the bundle's.")] = None,
     classes: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Keep only these.")] = None,
     max_detections: Annotated[int | None, typer.Option(help="For each image.")] = None,
-    scale: Annotated[float, typer.Option(help="Resample first: 2 doubles the size.")] = 1.0,
+    scale: Annotated[str, typer.Option(metavar="A,B", help="Resample first: 2 doubles the size.")] = "1",
+    size: Annotated[Literal["standard", "light", "auto"], typer.Option(help="auto is standard.")] = "auto",
+    oriented: Annotated[bool, typer.Option("--oriented", help="Add each object's oriented rectangle.")] = False,
     bands: Annotated[str | None, typer.Option(metavar="R,G,B", help="Counted from 1.")] = None,
     value_range: Annotated[str | None, typer.Option(metavar="LOW,HIGH", help="For images that are not 8-bit.")] = None,
     tile: Annotated[str | None, typer.Option(metavar="Z/X/Y", help="A web-map tile; auto reads the path.")] = None,
@@ -31,14 +33,15 @@ def detect(
 ) -> None:
     """Find objects in images of any size. A bad file is reported, the rest go on, and the exit is non-zero."""
     from skydew.detection.batch import Batch
-    from skydew.detection.coco import CocoIds
     from skydew.detection.detector import Detector
-    from skydew.detection.picture import picture_paths, write_picture
+    from skydew.detection.geography.coco import CocoIds
+    from skydew.detection.geography.picture import picture_paths, write_picture
 
     format = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "json")
     detector = Detector.load(bundle, device=device)
     given = {"score_threshold": score_threshold, "max_detections": max_detections, "scale": scale, "bands": bands}
     given |= {"classes": ",".join(classes) if classes else None, "value_range": value_range}
+    given |= {"size": size, "oriented": oriented}
     given |= {"tile": tile, "bounds": bounds, "crs": crs, "format": "geojson" if format == "geojson" else "json"}
     options = detector.options(given)
     batch = Batch(detector, options, images)

@@ -21,6 +21,8 @@ def train(recipe: Annotated[Path, typer.Argument(help="A TOML recipe.")], overri
 def export(
     checkpoint: Annotated[Path, typer.Argument(help="A checkpoint, or a run's folder for its best one.")],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The bundle's folder.")],
+    light: Annotated[Path | None, typer.Option(help="A faster detector's checkpoint, for use under load.")] = None,
+    recipe: Annotated[Path | None, typer.Option(help="Take the name and the data from this recipe.")] = None,
     budget_ms: Annotated[float, typer.Option(min=0, help="The reference request's p99; 0 turns the gate off.")] = 30,
     int8: Annotated[bool, typer.Option(help="Quantise a detector.")] = True,
     keep_student: Annotated[bool, typer.Option(help="Also write student.pt, to fine-tune from.")] = False,
@@ -29,4 +31,13 @@ def export(
     """Write a verified bundle that holds only the student, or fail and leave DIR as it was."""
     from skydew.export.exporting import export_bundle
 
-    export_bundle(checkpoint, folder, budget_ms, int8=int8, keep_student=keep_student, overrides=overrides or [])
+    export_bundle(
+        checkpoint,
+        folder,
+        budget_ms,
+        light=light,
+        recipe_file=recipe,
+        int8=int8,
+        keep_student=keep_student,
+        overrides=overrides or [],
+    )

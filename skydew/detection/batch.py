@@ -12,10 +12,10 @@ from tqdm import tqdm
 from skydew.allocator import reuse_blocks_up_to
 from skydew.cores import usable_cores
 from skydew.detection.detector import Detector, Finding, Scene
+from skydew.detection.imagery.reading import find_images
+from skydew.detection.imagery.window import Window
 from skydew.detection.options import DetectOptions
-from skydew.detection.reading import find_images
 from skydew.detection.results import ImageResult
-from skydew.detection.window import Window
 from skydew.errors import InvalidValueError, SkydewError
 from skydew.parallel import ordered_map
 

@@ -1,6 +1,7 @@
 """The options of a detection: the same in the route, the CLI and Python."""
 
 from collections.abc import Mapping
+from numbers import Number
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, ValidationError, model_validator
@@ -13,7 +14,12 @@ def _split(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 
+def _one_or_more(value: Any) -> Any:
+    return [value] if isinstance(value, Number) else _split(value)
+
+
 _Commas = BeforeValidator(_split)
+Scales = Annotated[list[Annotated[float, Field(ge=0.01, le=100)]], BeforeValidator(_one_or_more)]
 
 
 class DetectOptions(StrictModel):
@@ -25,8 +31,12 @@ class DetectOptions(StrictModel):
     """Keep only these classes."""
     max_detections: PositiveInt | None = Field(None, examples=[100])
     """The most detections per image. Reaching it adds a warning."""
-    scale: float = Field(1.0, ge=0.01, le=100, examples=[1])
-    """Resample first: 2 doubles the size. Boxes stay in the original pixels."""
+    scale: Scales = Field(default_factory=lambda: [1.0], min_length=1, max_length=8, examples=["1"])
+    """Resample first: 2 doubles the size. The objects of several scales are merged. Boxes stay in the original pixels."""
+    size: Literal["standard", "light", "auto"] = Field("auto", examples=["auto"])
+    """Which of the bundle's students answers. `auto` is `standard`, unless only `light` would be in time."""
+    oriented: bool = Field(False, examples=[False])
+    """Add each object's oriented rectangle, and suppress by those."""
     bands: Annotated[list[PositiveInt] | None, _Commas] = Field(None, examples=["1,2,3"])
     """The red, green and blue bands, or one grey band, counted from 1."""
     value_range: Annotated[tuple[float, float] | None, _Commas] = Field(None, examples=["0,2047"])

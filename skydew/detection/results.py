@@ -1,14 +1,34 @@
 """What a detection answers."""
 
+import numpy as np
+
 from skydew.answers import Answer, ModelId, Notice
+from skydew.bundle import Size
+from skydew.detection.objects.boxes import Boxes
 
 
-class Detection(Answer):
+class DetectorId(ModelId):
+    """The model that answered, and which of its students."""
+
+    size: Size
+
+
+class Rectangle(Answer):
+    """In the image's pixels. `angle` is that of the length, in degrees from x towards y, from 0 up to 180."""
+
+    corners: list[list[float]]
+    length: float
+    width: float
+    angle: float
+
+
+class Detection(Answer, omit_defaults=True, repr_omit_defaults=True):
     """`box` is [x0, y0, x1, y1] in the image's pixels as displayed."""
 
     label: str
     score: float
     box: list[float]
+    rectangle: Rectangle | None = None
 
 
 class ImageResult(Answer):
@@ -24,5 +44,15 @@ class ImageResult(Answer):
 class DetectResponse(Answer):
     """One result for each image, in the order sent."""
 
-    model: ModelId
+    model: DetectorId
     results: list[ImageResult]
+
+
+def detections(found: Boxes, classes: list[str]) -> list[Detection]:
+    # Rounded up, so that no score is shown below the threshold that it passed.
+    scores = np.ceil(found.scores.astype(np.float64) * 1e4) / 1e4
+    columns = [[classes[index] for index in found.classes.tolist()], scores.tolist(), found.corners.round(2).tolist()]
+    if found.rectangles is not None:
+        sides, angles = found.rectangles[:, 2:4].round(2), np.degrees(found.rectangles[:, 4]).round(2) % 180
+        columns.append(map(Rectangle, found.outlines().round(2).tolist(), *sides.T.tolist(), angles.round(2).tolist()))
+    return list(map(Detection, *columns))

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from skydew.detection.pixels import Pixels, resample
+from skydew.detection.imagery.pixels import Pixels, resample
 
 _SIDE, _FINE = 512, 2
 Colour = tuple[int, int, int]

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ValidationError
 
 from skydew.answers import Notice
 from skydew.bundle import Bundle, StrPath
@@ -19,7 +18,7 @@ from skydew.ranking.request import Candidate, Query, RankRequest, User, parse
 from skydew.ranking.response import Ranked, RankResponse
 from skydew.runtime import Graph
 from skydew.stages import Stages
-from skydew.validation import explain
+from skydew.validation import validated
 
 REFERENCE_CANDIDATES = 500
 # The graph computes in float32, which cannot tell two prices a cent apart.
@@ -40,12 +39,9 @@ class Ranker:
 
     def __init__(self, bundle: Bundle) -> None:
         self.manifest, self.model = bundle.manifest, bundle.model
-        try:
-            self.spec = FeatureSpec.model_validate(self.manifest.features)
-        except ValidationError as error:
-            raise BundleError(f"the manifest's features: {explain(error)}") from error
+        self.spec = validated(FeatureSpec, self.manifest.features, "the manifest's features", BundleError)
         # Always on the CPU: the graph takes less time than a copy to a GPU would.
-        self.graph = Graph(bundle)
+        self.graph = Graph(bundle.graphs())
         known_places()
 
     @classmethod

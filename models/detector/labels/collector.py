@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from skydew.detection.reading import SUFFIXES, find_images, open_image
+from skydew.detection.imagery.reading import SUFFIXES, find_images, open_image
 from skydew.errors import InvalidValueError, naming
 from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
 

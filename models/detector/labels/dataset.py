@@ -1,11 +1,16 @@
 """Labelled images, whatever format they came in."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from skydew.detection.imagery.image import Image
+from skydew.detection.imagery.reading import open_image
+from skydew.detection.objects.geometry import Floats, box_corners, smallest_rectangle
 from skydew.errors import InvalidValueError
 
 
@@ -23,6 +28,31 @@ class LabelledImage:
     crowd: NDArray[np.bool_]
     outlines: list[NDArray[np.float32]] | None = None
     """Points [K, 2] around each object, where all have them: these keep a turned box tight."""
+    incomplete: tuple[int, ...] = ()
+    """Classes of which it may hold unlabelled objects."""
+
+    @property
+    def key(self) -> object:
+        """Equal for equal pixels."""
+        return self.path
+
+    def open(self) -> Image:
+        return open_image(self.path)
+
+    @cached_property
+    def rectangles(self) -> Floats:
+        """[N, 5]: the smallest around each outline, or else around each box."""
+        shapes = self.outlines or box_corners(self.boxes)
+        return np.array([smallest_rectangle(points) for points in shapes]).reshape(-1, 5)
+
+    def lengths(self) -> Floats:
+        return self.rectangles[:, 2]
+
+    def metres_per_pixel(self) -> float | None:
+        with self.open() as image, suppress(InvalidValueError):
+            if (placement := image.source.placement()) and placement.crs:
+                return placement.metres_per_pixel(image.width, image.height)
+        return None
 
 
 @dataclass(frozen=True)

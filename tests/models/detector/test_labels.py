@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from skydew.detection.boxes import Boxes
+from skydew.detection.objects.boxes import Boxes
 from skydew.errors import InvalidValueError
 from skydew.models.detector.crops import CropSampler
 from skydew.models.detector.image_cache import ImageCache

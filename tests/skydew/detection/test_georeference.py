@@ -8,7 +8,7 @@ import pytest
 from rasterio.transform import Affine
 
 from skydew.answers import ModelId
-from skydew.detection.geojson import collection
+from skydew.detection.geography.geojson import collection
 from skydew.detection.results import Detection, ImageResult
 from skydew.errors import InvalidValueError
 from tests.pictures import raster

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from skydew.detection.reading import open_image
-from skydew.detection.window import Window
+from skydew.detection.imagery.reading import open_image
+from skydew.detection.imagery.window import Window
 from skydew.errors import InvalidValueError, MalformedInputError, SkydewError, UnsupportedImageError
 from tests.pictures import decoded, encoded, overlap, raster
 

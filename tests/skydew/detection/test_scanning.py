@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skydew.bundle import ImagePreprocessing
-from skydew.detection.boxes import Boxes, choose
-from skydew.detection.merging import merge
-from skydew.detection.reading import open_image
-from skydew.detection.scanning import Scanner
-from skydew.detection.window import cut, spans
+from skydew.detection.imagery.reading import open_image
+from skydew.detection.imagery.window import cut, spans
+from skydew.detection.objects.boxes import Boxes, choose
+from skydew.detection.objects.merging import merge
+from skydew.detection.objects.scanning import Scanner
 
 
 def rectangles(pixels):

@@ -1,6 +1,6 @@
 """Joining the detections of overlapping tiles, so that each object comes out once and whole.
 
-Two tiles saw the same object if their boxes agree within the area that both tiles cover. That holds
+Two tiles saw the same object if their shapes agree within the area that both tiles cover. That holds
 for the pieces of an object larger than the overlap, and fails for close neighbours. A tile's own
 detections are never joined with each other.
 """
@@ -10,8 +10,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from skydew.detection.boxes import Boxes, Floats, iou, join
-from skydew.detection.window import Window
+from skydew.detection.imagery.window import Window
+from skydew.detection.objects import geometry
+from skydew.detection.objects.boxes import Boxes, join
+from skydew.detection.objects.geometry import Floats
 
 _SAME_IOU = 0.45
 # The pieces of a slanting object, such as a bridge, agree less.
@@ -48,10 +50,13 @@ def _matches(
     (every_first, first_boxes), (second, second_boxes) = seen
     for start in range(0, len(every_first), _MATCH_BLOCK):
         first = every_first[start : start + _MATCH_BLOCK]
-        agreement = iou(first_boxes[start : start + _MATCH_BLOCK], second_boxes)
-        needed = np.where(cut[first, None] & cut[second], _SAME_PIECES_IOU, _SAME_IOU)
-        i, j = np.nonzero((agreement >= needed) & (found.classes[first, None] == found.classes[second]))
-        yield from zip(agreement[i, j].tolist(), first[i].tolist(), second[j].tolist(), strict=True)
+        overlap = geometry.box_iou(first_boxes[start : start + _MATCH_BLOCK, None], second_boxes)
+        i, j = np.nonzero((overlap > 0) & (found.classes[first, None] == found.classes[second]))
+        agreement, a, b = overlap[i, j], first[i], second[j]
+        if found.rectangles is not None:
+            agreement = geometry.clipped_iou(found.rectangles[a], found.rectangles[b], np.append(low[:2], high[:2]))
+        same = agreement >= np.where(cut[a] & cut[b], _SAME_PIECES_IOU, _SAME_IOU)
+        yield from zip(agreement[same].tolist(), a[same].tolist(), b[same].tolist(), strict=True)
 
 
 def _group(matches: list[tuple[float, int, int]], tile_of: list[int]) -> list[list[int]]:
@@ -92,6 +97,9 @@ def merge(grid: list[list[Window]], per_tile: list[Boxes], overlap: float) -> Bo
         if cut[best]:
             corners = found.corners[group]
             found.corners[best] = [*corners[:, :2].min(axis=0), *corners[:, 2:].max(axis=0)]
+            if found.rectangles is not None:
+                points = geometry.rectangle_corners(found.rectangles[group]).reshape(-1, 2)
+                found.rectangles[best] = geometry.smallest_rectangle(points)
         found.scores[best] = max(view[member][1] for member in group)
         keep[group] = False
         keep[best] = True

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skydew.detection.georeference import Placement
-from skydew.detection.window import Window
+from skydew.detection.geography.georeference import Placement
+from skydew.detection.imagery.window import Window
 from skydew.errors import InvalidValueError
 
 Mask = NDArray[np.bool_]

@@ -5,9 +5,9 @@ import threading
 import numpy as np
 import simplejpeg
 
-from skydew.detection.pixels import Pixels
-from skydew.detection.source import Samples, Source, select
-from skydew.detection.window import Window
+from skydew.detection.imagery.pixels import Pixels
+from skydew.detection.imagery.source import Samples, Source, select
+from skydew.detection.imagery.window import Window
 from skydew.errors import MalformedInputError
 
 _START_OF_SCAN, _END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from skydew.answers import ModelId
-from skydew.detection.georeference import Placement
+from skydew.detection.geography.georeference import Placement
 from skydew.detection.results import ImageResult
 
 Ring = list[list[float]]

@@ -7,10 +7,10 @@ from pathlib import Path
 from PIL import Image as Pillow
 from PIL import ImageColor, ImageDraw
 
-from skydew.detection.image import Image
-from skydew.detection.pixels import Pixels
+from skydew.detection.imagery.image import Image
+from skydew.detection.imagery.pixels import Pixels
+from skydew.detection.imagery.window import Window
 from skydew.detection.results import ImageResult
-from skydew.detection.window import Window
 from skydew.errors import InvalidValueError
 from skydew.files import replacing
 

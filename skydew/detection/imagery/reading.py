@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skydew.bundle import StrPath
-from skydew.detection.image import Image
-from skydew.detection.jpeg import JpegSource
-from skydew.detection.orientation import read_orientation
-from skydew.detection.raster import RasterSource
-from skydew.detection.source import ArraySource, Source
+from skydew.detection.imagery.image import Image
+from skydew.detection.imagery.jpeg import JpegSource
+from skydew.detection.imagery.orientation import read_orientation
+from skydew.detection.imagery.raster import RasterSource
+from skydew.detection.imagery.source import ArraySource, Source
 from skydew.errors import InvalidValueError, MalformedInputError, SkydewError, UnsupportedImageError
 
 ImageInput = StrPath | bytes | NDArray[Any]

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skydew.answers import Notice
-from skydew.detection.orientation import as_displayed, displayed_size, stored_window
-from skydew.detection.pixels import PIXEL_MEAN, Pixels, resample
-from skydew.detection.source import Mask, Samples, Source
-from skydew.detection.window import Window, cut, spans
+from skydew.detection.imagery.orientation import as_displayed, displayed_size, stored_window
+from skydew.detection.imagery.pixels import PIXEL_MEAN, Pixels, resample
+from skydew.detection.imagery.source import Mask, Samples, Source
+from skydew.detection.imagery.window import Window, cut, spans
 from skydew.errors import InvalidValueError
 
 Mapper = Callable[[Callable[[Window], Any], Sequence[Window]], Iterable[Any]]

@@ -16,9 +16,9 @@ from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader, MemoryFile
 
-from skydew.detection.georeference import Placement
-from skydew.detection.source import Mask, Samples, Source, select
-from skydew.detection.window import Window
+from skydew.detection.geography.georeference import Placement
+from skydew.detection.imagery.source import Mask, Samples, Source, select
+from skydew.detection.imagery.window import Window
 from skydew.errors import MalformedInputError, UnsupportedImageError
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)

@@ -10,7 +10,7 @@ from PIL import JpegImagePlugin, PngImagePlugin, TiffImagePlugin, WebPImagePlugi
 from PIL.Image import Exif
 from PIL.ImageFile import ImageFile
 
-from skydew.detection.window import Window
+from skydew.detection.imagery.window import Window
 
 _TAG = 274
 # Mirror the stored columns, mirror the stored rows, then swap rows and columns.

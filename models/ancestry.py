@@ -1,0 +1,46 @@
+"""The data behind a model: its own, and that of every model that it started from or was taught by."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from skydew.errors import InvalidValueError
+from skydew.models.checkpoint import Checkpoint, load_start
+from skydew.models.recipe import Provenance
+
+Origins = list[dict[str, str]]
+_UNSTATED = Provenance()
+
+
+def _distinct(origins: Origins) -> Origins:
+    return [each for index, each in enumerate(origins) if each not in origins[:index]]
+
+
+def origins_of(checkpoint: Checkpoint, seen: frozenset[str] = frozenset()) -> Origins:
+    """Descriptions and terms, its own first."""
+    own = {key: checkpoint.recipe["data"].get(key, default) for key, default in _UNSTATED}
+    inherited = checkpoint.inherited
+    return _distinct(
+        [own, *(inherited_by(checkpoint.recipe, checkpoint.task, seen) if inherited is None else inherited)]
+    )
+
+
+def inherited_by(recipe: dict[str, object], task: str, seen: frozenset[str] = frozenset()) -> Origins:
+    """From the parents that a recipe names. Those of a format 1 checkpoint, which recorded none, may be gone."""
+    distillation = recipe.get("distillation")
+    parents = [recipe.get("start_from"), distillation.get("teacher") if isinstance(distillation, dict) else None]
+    origins: Origins = []
+    for parent in (str(each) for each in parents if each and str(each) not in seen):
+        with suppress(InvalidValueError):
+            origins += origins_of(load_start(Path(parent), task), seen | {parent})
+    return _distinct([each for each in origins if each != _UNSTATED.model_dump()])
+
+
+def training_data(origins: Origins) -> dict[str, str]:
+    """The manifest's entry. `terms` has them all, so that no reader of it can miss one."""
+    own, *others = origins
+    descriptions = dict.fromkeys(each["description"] for each in others if each["description"] != own["description"])
+    terms = dict.fromkeys(each["terms"] for each in others if each["terms"] not in (own["terms"], _UNSTATED.terms))
+    return {
+        "description": ". Built on a model of: ".join([own["description"], *descriptions]),
+        "terms": ". Inherited: ".join([own["terms"], *terms]),
+    }

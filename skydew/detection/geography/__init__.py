@@ -1,0 +1,1 @@
+"""Where objects lie, and the forms that they are written in."""

@@ -1,0 +1,1 @@
+"""Reading imagery: the windows of any file or array as 8-bit RGB."""

@@ -1,0 +1,1 @@
+"""Finding objects: tiles, suppression and seams."""

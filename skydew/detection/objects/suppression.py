@@ -1,0 +1,79 @@
+"""One detection for each object, from overlapping guesses. The work grows with the guesses that overlap."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from skydew.detection.objects import geometry
+from skydew.detection.objects.boxes import Boxes, join
+from skydew.detection.objects.geometry import Floats, Indices
+
+# At least a half, because two shapes that overlap so much hold each other's centres, and that finds the pairs.
+_SAME_OBJECT_IOU = 0.5
+# Guesses that overlap the winner this much, and score this share of it, are averaged into its box.
+_VOTE_IOU, _VOTE_SHARE = 0.65, 0.7
+# Guesses are judged this many at a time, so that those already beaten are never compared with anything.
+_BLOCK = 256
+
+
+def _contests(guesses: Boxes, contenders: int) -> tuple[Indices, Indices, Indices, Floats]:
+    """The winners among the first guesses, which come best first; and pairs of a winner and a guess, with their IoU."""
+    extents = guesses.corners if guesses.rectangles is None else geometry.enclosing_boxes(guesses.outlines())
+    centres = (extents[:, :2] + extents[:, 2:]) / 2
+    beaten, waiting, pairs = np.zeros(len(centres), np.bool_), np.arange(contenders), []
+    while len(waiting):
+        block = waiting[:_BLOCK]
+        row, other = geometry.points_near(extents[block], guesses.classes[block], centres, guesses.classes)
+        own = block[row]
+        overlap = guesses.iou(own, other)
+        same = overlap > _SAME_OBJECT_IOU
+        own, other, overlap = own[same], other[same], overlap[same]
+        attackers, victims = own[other > own], other[other > own]
+        starts = attackers.searchsorted(block).tolist()
+        for index, start, end in zip(block.tolist(), starts, [*starts[1:], len(victims)], strict=True):
+            if not beaten[index]:
+                beaten[victims[start:end]] = True
+        pairs.append((own, other, overlap))
+        waiting = waiting[_BLOCK:][~beaten[waiting[_BLOCK:]]]
+    own, other, overlap = map(np.concatenate, zip(*pairs, strict=True))
+    won = ~beaten[own]
+    return np.flatnonzero(~beaten[:contenders]), own[won], other[won], overlap[won]
+
+
+def _suppress(guesses: Boxes, threshold: float) -> Boxes:
+    guesses = guesses.best_first()
+    scores = guesses.scores
+    if not (contenders := np.count_nonzero(scores >= threshold)):
+        return guesses.take(slice(0))
+    winners, own, voter, overlap = _contests(guesses, int(contenders))
+    votes = scores[voter] * ((overlap >= _VOTE_IOU) & (scores[voter] >= _VOTE_SHARE * scores[own]))
+    row = winners.searchsorted(own)
+    total = np.bincount(row, votes, len(winners))[:, None]
+
+    def voted(values: Floats) -> Floats:
+        sums = np.column_stack([np.bincount(row, votes * column, len(winners)) for column in values[voter].T])
+        return np.asarray(np.divide(sums, total, out=values[winners], where=total > 0))
+
+    rectangles = guesses.rectangles
+    if rectangles is not None:
+        rectangles = geometry.from_gaussians(voted(geometry.as_gaussians(rectangles)))
+    return Boxes(voted(guesses.corners), scores[winners], guesses.classes[winners], rectangles)
+
+
+def choose(corners: Floats, scores: Floats, threshold: float, rectangles: Floats | None = None) -> Boxes:
+    """From every cell's box [A, 4], class scores [A, classes] and, to suppress by them, rectangle [A, 5].
+
+    The boxes above a threshold are the same whichever lower threshold is given.
+    """
+    cells = np.unique(np.flatnonzero(scores >= threshold * _VOTE_SHARE) // scores.shape[1])
+    scores, turned = scores[cells], None if rectangles is None else rectangles[cells].astype(np.float64)
+    guesses = Boxes(corners[cells].astype(np.float64), scores.max(axis=1), scores.argmax(axis=1), turned)
+    return _suppress(guesses, threshold)
+
+
+def merge_scales(per_scale: Sequence[Boxes]) -> Boxes:
+    """An object that was found at several scales keeps its best detection."""
+    found = join(per_scale).best_first()
+    if len(per_scale) == 1 or not len(found.scores):
+        return found
+    return found.take(_contests(found, len(found.scores))[0])
