@@ -72,7 +72,12 @@ def _build_student(
     student: DetectorNetwork, recipe: DetectorRecipe, sources: Sources, resolution: float | None, int8: bool
 ) -> Built:
     classes, validation, folded = sources.classes, sources.validation, FoldedDetector(student)
-    preprocessing = ImagePreprocessing(input_scale=student.architecture.input_scale, ground_resolution=resolution)
+    preprocessing = ImagePreprocessing(
+        input_scale=student.architecture.input_scale,
+        ground_resolution=resolution,
+        bands=recipe.data.bands,
+        value_range=recipe.data.value_range,
+    )
     float_graph = graph_of(folded)
     print(f"Weights in the graph, all the student's: {checks.check_provenance(float_graph, folded):,}")
     described = {"score_threshold": 0.5, "preprocessing": preprocessing.model_dump(exclude_none=True)}

@@ -26,7 +26,8 @@ class Built:
 
 def assemble(students: Mapping[Size, Built], **fields: Any) -> Bundle:
     """Graphs are named by their content, so a new one never overwrites one in use."""
-    files, described = {}, {}
+    files: dict[str, bytes] = {}
+    described = {}
     for size, student in students.items():
         names = {precision: f"{precision}-{checksum(graph)[:12]}.onnx" for precision, graph in student.graphs.items()}
         files |= {names[precision]: graph for precision, graph in student.graphs.items()}

@@ -7,6 +7,7 @@ have been answered, and times each from its planned send. An answer past the bud
 import gc
 import os
 import random
+import re
 import time
 from argparse import ArgumentParser
 from functools import cache
@@ -30,6 +31,7 @@ from skydew.loadtest.scenarios import SCENARIOS, Plan
 
 _TIMEOUT_SECONDS = 5
 _MAX_CONNECTIONS = 500
+_SIZE = re.compile(rb'"size":"(\w+)"')
 _samples: list[Sample] = []
 _seeds = count()
 
@@ -87,7 +89,7 @@ class OpenLoopUser(User):
             for offset, endpoint in plan.arrivals(next(_seeds)):
                 gevent.sleep(max(0, start + offset - time.perf_counter()))
                 path = f"{url.path.rstrip('/')}/{endpoint}"
-                sending.spawn(self._send, client, path, random.choice(bodies[endpoint]), start, offset)
+                sending.spawn(self._send, client, path, bodies[endpoint], start, offset)
             sending.join()
         finally:
             sending.kill()
@@ -97,24 +99,25 @@ class OpenLoopUser(User):
             gevent.spawn(runner.quit)
         raise StopUser
 
-    def _send(self, client: HTTPClient, path: str, body: bytes, start: float, offset: float) -> None:
-        endpoint, status, length = path.rpartition("/")[2], 0, 0
+    def _send(self, client: HTTPClient, path: str, bodies: list[bytes], start: float, offset: float) -> None:
+        endpoint, payload, status, answer = path.rpartition("/")[2], random.randrange(len(bodies)), 0, b""
         media_type = "application/json" if endpoint == "rank" else "application/octet-stream"
         try:
             with gevent.Timeout(_TIMEOUT_SECONDS, TimeoutError):
-                with client.post(path, body, {"Content-Type": media_type}) as response:
-                    length = len(response.read())
+                with client.post(path, bodies[payload], {"Content-Type": media_type}) as response:
+                    answer = response.read()
                 status = response.status_code
             fault = f"HTTP {status}"
         except Exception as error:  # Whatever went wrong, the request was not good.
             fault = type(error).__name__
-        sample = Sample(endpoint, offset, (time.perf_counter() - start - offset) * 1000, status)
+        milliseconds, size = (time.perf_counter() - start - offset) * 1000, _SIZE.search(answer, 0, 300)
+        sample = Sample(endpoint, offset, milliseconds, status, size[1].decode() if size else None, payload)
         if self.environment.parsed_options.samples:
             _samples.append(sample)
         events.request.fire(  # type: ignore[no-untyped-call]
             request_type="POST",
             name=path,
             response_time=sample.ms,
-            response_length=length,
+            response_length=len(answer),
             exception=None if sample.good else f"over {BUDGET_MS:g} ms" if sample.answered else fault,
         )

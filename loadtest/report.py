@@ -19,13 +19,15 @@ def _plot(run: Run) -> bytes:
     figure = Figure(figsize=(12, 4.5), layout="constrained")
     timeline, tail = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
     for name, route in run.routes.items():
-        answers = [(sample.planned, sample.ms) for sample in route.samples if sample.answered]
-        timeline.plot(*np.reshape(answers, (-1, 2)).T, ".", markersize=2, label=f"/{name}")
-        tail.plot(100 - _PERCENTILES, np.percentile(route.answered or [np.nan], _PERCENTILES))
+        for size in sorted(route.sizes, reverse=True) or [""]:
+            answers = [(each.planned, each.ms) for each in route.samples if each.answered and (each.size or "") == size]
+            timeline.plot(*np.reshape(answers, (-1, 2)).T, ".", markersize=2, label=f"/{name} {size}")
+        tail.plot(100 - _PERCENTILES, np.percentile(route.answered or [np.nan], _PERCENTILES), label=f"/{name}")
     failures = [(sample.planned, sample.ms) for sample in run.samples if not sample.answered]
     timeline.plot(*np.reshape(failures, (-1, 2)).T, "rx", markersize=3, label="refused or failed")
     timeline.set(xlabel="Planned send (s)", ylabel="Latency (ms)", yscale="log")
     timeline.legend(markerscale=3)
+    tail.legend()
     tail.set(xlabel="Percentile", xscale="log", xlim=(100, 0.1))
     tail.set_xticks([50, 10, 1, 0.1], ["50", "90", "99", "99.9"])
     for axes in (timeline, tail):

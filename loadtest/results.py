@@ -24,6 +24,10 @@ class Sample(NamedTuple):
     """From the planned send to the answer's last byte."""
     status: int
     """0 where there was no answer."""
+    size: str | None = None
+    """The detector's student that answered."""
+    payload: int = 0
+    """Which of its route's bodies was sent."""
 
     @property
     def answered(self) -> bool:
@@ -79,9 +83,16 @@ class Route:
         )
         return "FAIL: " + ", ".join(f"{count} {cause}" for cause, count in causes.most_common())
 
+    @property
+    def sizes(self) -> dict[str, float]:
+        """Each student's share of the answers."""
+        counts = Counter(sample.size for sample in self.samples if sample.size)
+        return {size: count / counts.total() for size, count in counts.most_common()}
+
     def __str__(self) -> str:
         share, latency = self.good / max(1, self.planned), [self.percentile(each) for each in (50, 99)]
         timing = "p50 {:.1f} ms, p99 {:.1f} ms".format(*latency) if self.answered else "none answered"
+        timing += "".join(f", {part:.1%} {size}" for size, part in self.sizes.items())
         return f"/{self.name}: {self.good} of {self.planned} good ({share:.2%}), {timing}: {self.verdict}"
 
 

@@ -2,18 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from skydew.bundle import BUDGET_MS
+from skydew.bundle import BUDGET_MS, Device
 from skydew.cores import usable_cores
-from skydew.errors import InvalidValueError
-from skydew.runtime import Device
+from skydew.errors import InvalidValueError, LimitError
 
 MAX_DEADLINE_MS = 600_000
 _PREFIX = "SKYDEW_"
+_MOST_DEFAULT_FRONTS = 16
 
 
 class Settings(BaseSettings):
@@ -26,12 +26,15 @@ class Settings(BaseSettings):
     models: Path | None = None
     workers: int = Field(default_factory=usable_cores, ge=1, le=1024)
     device: Device = "auto"
+    fronts: int | None = Field(None, ge=1, le=256)
+    size: Literal["standard", "light", "auto"] = "auto"
     api_key: SecretStr | None = None
     deadline_ms: float = Field(BUDGET_MS, gt=0, le=MAX_DEADLINE_MS)
     slo_window_seconds: PositiveInt = 300
     access_log: bool = True
     reload_seconds: NonNegativeFloat = 1.0
     drain_seconds: NonNegativeFloat = 1.0
+    shutdown_seconds: NonNegativeFloat = 45.0
     upload_timeout_seconds: PositiveFloat = 10.0
     max_queued_requests: PositiveInt = 256
     max_queued_bytes: PositiveInt = 512 << 20
@@ -39,8 +42,24 @@ class Settings(BaseSettings):
     max_files: PositiveInt = 64
     max_megapixels: PositiveFloat = 150
     max_decoded_bytes: PositiveInt = 1 << 30
+    max_memory_bytes: PositiveInt | None = None
     max_rank_bytes: PositiveInt = 16 << 20
     max_candidates: PositiveInt = 10_000
+
+    @property
+    def shares(self) -> list[int]:
+        """The workers of each front process. A process holds a copy of the models, so many cores get one for two."""
+        fronts = min(self.workers, self.fronts or min(max(2, self.workers // 2), _MOST_DEFAULT_FRONTS))
+        return [len(range(front, self.workers, fronts)) for front in range(fronts)]
+
+    @property
+    def memory_budget(self) -> int:
+        """For bodies and decoded images together."""
+        return self.max_memory_bytes or max(self.max_decoded_bytes * 9 // 8, self.max_queued_bytes * 9 // 4)
+
+    def past_limit(self, setting: str, found: str, mend: str) -> LimitError:
+        limit = self.memory_budget if setting == "max_memory_bytes" else getattr(self, setting)
+        return LimitError(f"{found}, over the limit of {limit:,} ({variable(setting)}); {mend}")
 
     @classmethod
     def load(cls, **flags: Any) -> Self:

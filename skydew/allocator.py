@@ -14,6 +14,12 @@ def reuse_blocks_up_to(size: int) -> None:
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, min(4 * size, 1 << 30))
 
 
+def release_free_memory() -> None:
+    """Each thread's arena would otherwise keep the most that it ever held."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def shorten_collections() -> None:
     """Call it once all is loaded. A full collection would walk every object made at import: tens of milliseconds."""
     gc.collect()

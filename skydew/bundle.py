@@ -21,6 +21,7 @@ OBJECTIVE = 0.99
 Task = Literal["detector", "ranker"]
 Precision = Literal["int8", "float32"]
 Size = Literal["standard", "light"]
+Device = Literal["auto", "cpu", "cuda"]
 StrPath = str | os.PathLike[str]
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 

@@ -3,16 +3,15 @@
 import io
 from collections.abc import Iterable
 from contextlib import redirect_stdout
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from skydew.bundle import Precision
+from skydew.bundle import Device, Precision
 from skydew.errors import BundleError, InvalidValueError
 
-Device = Literal["auto", "cpu", "cuda"]
 Inputs = dict[str, NDArray[Any]]
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"

@@ -20,8 +20,3 @@ class Stages:
         with self._lock:
             self.seconds[stage] = self.seconds.get(stage, 0.0) + now - self._since.get(thread, now)
         self._since[thread] = now
-
-    def include(self, seconds: dict[str, float]) -> None:
-        """Laps that another process timed, since this thread's last."""
-        self.seconds |= seconds
-        self._since[threading.get_ident()] += sum(seconds.values())

@@ -28,11 +28,13 @@ def default_graph() -> Path:
 
 def _compare_graphs(yolo: Path, tile: bytes) -> None:
     detector, pixels = Detector.load(), simplejpeg.decode_jpeg(tile)
-    side = round(REFERENCE_SIDE * detector.scanner.preprocessing.input_scale)
+    side = round(REFERENCE_SIDE * detector.student().scanner.preprocessing.input_scale)
     scaled, floats = resample(pixels, side, side), (pixels.transpose(2, 0, 1)[None] / 255).astype(np.float32)
     session = onnxruntime.InferenceSession(yolo, session_options(), ["CPUExecutionProvider"])
     times = side_by_side(
-        200, own=lambda _: detector.scanner.network(scaled), yolo=lambda _: session.run(None, {"images": floats})
+        200,
+        own=lambda _: detector.student().scanner.network(scaled),
+        yolo=lambda _: session.run(None, {"images": floats}),
     )
     own, other = times["own"].percentile(50), times["yolo"].percentile(50)
     ratio = times["yolo"].over(times["own"])

@@ -2,16 +2,25 @@
 
 import http.client
 import os
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import psutil
+
+from skydew.bundle import default_folder
+
+_Seen = TypeVar("_Seen")
 
 SKYDEW = (sys.executable, "-m", "skydew")
 _START_SECONDS = 120
@@ -29,7 +38,11 @@ class Server(NamedTuple):
     @property
     def megabytes(self) -> float:
         """Resident, with its children. Pages that they share count once for each."""
-        return float(sum(each.memory_info().rss for each in (self.process, *self.process.children())) / 1e6)
+        resident = 0
+        for each in (self.process, *self.process.children()):
+            with suppress(psutil.NoSuchProcess):
+                resident += each.memory_info().rss
+        return resident / 1e6
 
     def connect(self) -> http.client.HTTPConnection:
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=600)
@@ -52,12 +65,39 @@ def exchange(
 
 
 @contextmanager
-def serving(command: Sequence[object] = (*SKYDEW, "serve"), probe: bytes | None = None) -> Iterator[Server]:
+def repeating(action: Callable[[], _Seen], pause: float = 0) -> Iterator[list[_Seen]]:
+    """Collects what `action` gives while the block runs."""
+    stop, seen = threading.Event(), []
+
+    def repeat() -> None:
+        while not stop.wait(pause):
+            seen.append(action())
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(repeat)
+        try:
+            yield seen
+        finally:
+            stop.set()
+        running.result()
+
+
+@contextmanager
+def copied_models() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as scratch:
+        yield shutil.copytree(default_folder(), Path(scratch, "models"))
+
+
+@contextmanager
+def serving(
+    command: Sequence[object] = (*SKYDEW, "serve"), probe: bytes | None = None, **settings: object
+) -> Iterator[Server]:
     """Run a server that takes `--port`, until it answers `probe` at /detect, or else /readyz."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     silent = subprocess.DEVNULL
-    process = psutil.Popen([*map(str, command), "--port", str(port)], stdout=silent, stderr=silent)
+    variables = os.environ | {f"SKYDEW_{name.upper()}": str(value) for name, value in settings.items()}
+    process = psutil.Popen([*map(str, command), "--port", str(port)], env=variables, stdout=silent, stderr=silent)
     try:
         server, status, deadline = Server(port, process), 0, time.monotonic() + _START_SECONDS
         while status != 200:

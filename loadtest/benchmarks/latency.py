@@ -18,7 +18,7 @@ from skydew.ranking.sample import sample_search
 
 def main(tiles: Path | None = None, rounds: int = 1000) -> None:
     detector, ranker, images = Detector.load(), Ranker.load(), payloads.tiles(tiles)
-    side = round(REFERENCE_SIDE * detector.scanner.preprocessing.input_scale)
+    side = round(REFERENCE_SIDE * detector.student().scanner.preprocessing.input_scale)
     inputs = [pad(resample(simplejpeg.decode_jpeg(image), side, side), 32) for image in images]
     search, long_search = (msgspec.json.encode(sample_search(count)) for count in (500, 5000))
     print(describe_machine())
@@ -32,8 +32,10 @@ def main(tiles: Path | None = None, rounds: int = 1000) -> None:
 
         times = side_by_side(
             rounds,
-            tile_request=lambda index: post("/detect", images[index % len(images)]),
-            tile_graph=lambda index: detector.scanner.network(inputs[index % len(inputs)]),
+            tile_request=lambda index: post("/detect?size=standard", images[index % len(images)]),
+            light_request=lambda index: post("/detect?size=light", images[index % len(images)]),
+            tile_graph=lambda index: detector.student().scanner.network(inputs[index % len(inputs)]),
+            light_graph=lambda index: detector.student("light").scanner.network(inputs[index % len(inputs)]),
             rank_request=lambda _: post("/rank", search),
             rank_500=lambda _: msgspec.json.encode(ranker.rank(search)),
             orjson_500=lambda _: orjson.loads(search),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from dataclasses import replace
 
 from skydew.cores import usable_cores
 from skydew.detection.imagery.pixels import Pixels
@@ -16,7 +16,6 @@ class ImageCache:
 
     def __init__(self) -> None:
         self._images: dict[object, Pixels] = {}
-        self._ranges: dict[Path, tuple[float, float] | None] = {}
 
     def preload(self, images: Iterable[LabelledImage], megabytes: int) -> None:
         """Decode as many as fit. Worker processes that are forked afterwards share them."""
@@ -31,9 +30,5 @@ class ImageCache:
     def read(self, image: LabelledImage, window: Window) -> Pixels:
         if image.key in self._images:
             return self._images[image.key][window.slices]
-        with naming(str(image.path)), image.open() as opened:
-            # Measuring a stretch reads the whole image, so it is done once.
-            opened.value_range = opened.value_range or self._ranges.get(image.path)
-            opened.measure_range()
-            self._ranges[image.path] = opened.value_range
+        with replace(image, rendering=image.settled_rendering).open() as opened, naming(str(image.path)):
             return opened.read(window).pixels

@@ -22,8 +22,8 @@ def _usual(lengths: Floats, weights: Floats) -> tuple[float, float] | None:
 
 
 def ground_resolution(images: Sequence[LabelledImage]) -> float | None:
-    """The middle one of the images that are georeferenced."""
-    known = [each for image in images if (each := image.metres_per_pixel())]
+    """The middle one of the images that are georeferenced and hold objects."""
+    known = [each for image in images if len(image.boxes) and (each := image.metres_per_pixel())]
     return float(f"{np.median(known):.3g}") if known else None
 
 

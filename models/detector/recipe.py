@@ -5,12 +5,13 @@ from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from skydew.detection.options import DetectOptions
 from skydew.models.recipe import BaseRecipe, Provenance
 from skydew.validation import StrictModel
 
 Share = Annotated[float, Field(ge=0, le=1)]
 PerStage = tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
-LabelFormat = Literal["coco", "voc", "dota", "yolo"]
+LabelFormat = Literal["coco", "voc", "dota", "yolo", "vector", "deepforest"]
 Selection = Literal["weak", "medium", "strict"]
 
 
@@ -18,15 +19,23 @@ class LabelSource(StrictModel):
     """One labelled set of images."""
 
     labels: Path
-    """A COCO file, or a folder of VOC, DOTA or YOLO files."""
+    """A COCO file, a GIS layer, DeepForest's CSV, or a folder of VOC, DOTA or YOLO files."""
     images: Path | None = None
-    """By default `images` or `JPEGImages` beside the labels, else the labels' own folder."""
+    """A folder, or one image. By default `images` or `JPEGImages` beside the labels, else the labels' own folder."""
     format: LabelFormat | None = None
     """By default, told from the files."""
     split: Path | None = None
     """A list of the images to use, one a line, as in VOC's `ImageSets`."""
     names: Path | None = None
     """YOLO's class names: `classes.txt` or `data.yaml`. By default, looked for near the labels."""
+    class_field: str | None = None
+    """The field of a GIS layer that holds the class. By default `label` or `class`."""
+    class_name: str | None = None
+    """The class of all the objects of a GIS layer that has no such field."""
+    area: Path | None = None
+    """A GIS layer whose polygons say which part of the images was labelled. The rest is not used."""
+    rename: dict[str, str] = Field(default_factory=dict)
+    """New names for classes. An empty one drops the class."""
     incomplete: list[str] = Field(default_factory=list)
     """Classes of which these images may hold unlabelled objects. Those are not taught as background, nor scored."""
 
@@ -56,8 +65,14 @@ class Data(Provenance):
     train: TrainingSource
     sources: list[FurtherSource] = Field(default_factory=list)
     """Each crop comes from one source. `train` takes the share that these leave."""
-    validation: Annotated[list[LabelSource], Field(min_length=1)] | LabelSource
-    """Several sets are scored as one."""
+    validation: Annotated[list[LabelSource], Field(min_length=1)] | LabelSource | None = None
+    """Several sets are scored as one. By default, spatial blocks of `train` are held out."""
+    validation_share: float = Field(0.2, gt=0, le=0.5)
+    """Of the objects, where blocks are held out."""
+    bands: list[PositiveInt] | None = None
+    """The red, green and blue bands, or one grey band, counted from 1. The bundle remembers them."""
+    value_range: tuple[float, float] | None = None
+    """The values of black and white, for images that are not 8-bit. The bundle remembers them."""
     backgrounds: Path | None = None
     """A folder of images that hold none of the classes."""
     ground_resolution: PositiveFloat | None = None
@@ -68,7 +83,8 @@ class Data(Provenance):
     """Decoded images kept in memory."""
 
     @model_validator(mode="after")
-    def _leaves_a_share(self) -> Self:
+    def _is_consistent(self) -> Self:
+        DetectOptions.parse({"bands": self.bands, "value_range": self.value_range})
         if sum(source.share for source in self.sources) >= 1:
             raise ValueError("the shares of sources must sum to less than 1, since train takes the rest")
         return self
@@ -157,6 +173,8 @@ class DetectorRecipe(BaseRecipe):
     """Without `distillation` it trains a teacher, or a student alone."""
 
     task: Literal["detector"]
+    keep_classes: bool = False
+    """Go on finding the classes of `start_from` that the labels lack."""
     data: Data
     network: Architecture = Architecture()
     augmentation: Augmentation = Augmentation()
@@ -166,4 +184,6 @@ class DetectorRecipe(BaseRecipe):
     def _has_one_start(self) -> Self:
         if self.start_from and self.distillation and self.distillation.inherit:
             raise ValueError("start_from and distillation.inherit both set the first weights; keep one")
+        if self.keep_classes and not self.start_from:
+            raise ValueError("keep_classes needs start_from")
         return self

@@ -128,6 +128,6 @@ def score(images: list[LabelledImage], found: list[Boxes], classes: int) -> Scor
 def evaluate(scanner: Scanner, images: list[LabelledImage], classes: int) -> Scores:
     found = []
     for labelled in images:
-        with naming(str(labelled.path)), labelled.open() as image:
+        with labelled.open() as image, naming(str(labelled.path)):
             found.append(scanner.scan(image, LOWEST_SCORE))
     return score(images, found, classes)

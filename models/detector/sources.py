@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from skydew.errors import InvalidValueError
+from skydew.models.detector.blocks import hold_out
 from skydew.models.detector.labels import read_backgrounds, read_labels
-from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
+from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet, Rendering
 from skydew.models.detector.recipe import Data, LabelSource, TrainingSource
 
 _log = logging.getLogger(__name__)
@@ -44,7 +45,8 @@ class Sources:
     def read(cls, data: Data, classes: list[str] | None = None, kept: Sequence[str] = ()) -> Self:
         """By default the classes are those of the training labels, and any `kept` ones that they lack."""
         stated: list[TrainingSource] = [data.train, *data.sources]
-        sets = [read_labels(data.located(source)) for source in stated]
+        rendering = Rendering(data.bands, data.value_range)
+        sets = [read_labels(data.located(source), rendering) for source in stated]
         labelled = {name.casefold(): name for labels in reversed(sets) for name in labels.classes}
         classes = classes or sorted(({name.casefold(): name for name in kept} | labelled).values(), key=str.casefold)
         unlabelled = [name for name in classes if name.casefold() not in labelled]
@@ -55,21 +57,25 @@ class Sources:
         ]
         if not _has_objects(training[0].images):
             raise InvalidValueError(f"{data.train.labels} holds no objects to learn")
-        if data.backgrounds:
-            training[0].images.extend(read_backgrounds(data.root / data.backgrounds))
 
-        held_out = data.validation if isinstance(data.validation, list) else [data.validation]
-        checks = [read_labels(data.located(source)) for source in held_out]
+        held_out = (
+            data.validation if isinstance(data.validation, list) else [data.validation] if data.validation else []
+        )
+        checks = [read_labels(data.located(source), rendering) for source in held_out]
         validation = [
             image
             for labels, source in zip(checks, held_out, strict=True)
             for image in _in_terms_of(labels, source, classes, unlabelled)
         ]
+        if not held_out:
+            training[0].images[:], validation = hold_out(training[0].images, data.validation_share)
         if not _has_objects(validation):
-            raise InvalidValueError(f"{held_out[0].labels} holds no objects to validate on")
+            raise InvalidValueError(f"{[*held_out, data.train][0].labels} holds no objects to validate on")
+        if data.backgrounds:
+            training[0].images.extend(read_backgrounds(data.root / data.backgrounds, rendering))
         if shared := {image.key for source in training for image in source.images} & {i.key for i in validation}:
             _log.warning("%d validation images are training images too; scores will flatter", len(shared))
-        ids = checks[0].category_ids
+        ids = (checks or sets)[0].category_ids
         return cls(classes, training, validation, [ids[c] for c in classes] if ids.keys() >= set(classes) else None)
 
     @property

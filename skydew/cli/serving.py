@@ -9,15 +9,18 @@ import typer
 def serve(
     host: Annotated[str | None, typer.Option(help="By default 127.0.0.1.")] = None,
     port: Annotated[int | None, typer.Option(help="By default 8000; 0 takes a free one.")] = None,
-    models: Annotated[Path | None, typer.Option(metavar="DIR", help="Holds `detector` and `ranker`.")] = None,
+    models: Annotated[Path | None, typer.Option(metavar="DIR", help="Holds `detector`, `ranker` and others.")] = None,
     workers: Annotated[int | None, typer.Option(help="Requests computed at once; by default, the cores.")] = None,
     device: Annotated[Literal["auto", "cpu", "cuda"] | None, typer.Option(help="By default auto.")] = None,
+    fronts: Annotated[
+        int | None, typer.Option(help="Processes that take requests; by default, from the workers.")
+    ] = None,
 ) -> None:
     """Serve /detect and /rank. Every setting is also a SKYDEW_* variable."""
-    from skydew.service import server
+    from skydew.service.processes import supervisor
     from skydew.service.settings import Settings
 
-    server.serve(Settings.load(host=host, port=port, models=models, workers=workers, device=device))
+    supervisor.serve(Settings.load(host=host, port=port, models=models, workers=workers, device=device, fronts=fronts))
 
 
 def loadtest(

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, overload
 import numpy as np
 
 from skydew.answers import Notice
-from skydew.bundle import Bundle, Size, StrPath
+from skydew.bundle import Bundle, Device, Size, StrPath
 from skydew.cores import usable_cores
 from skydew.detection.geography import geojson
 from skydew.detection.geography.georeference import Placement, place
@@ -21,7 +21,6 @@ from skydew.detection.objects.student import Student
 from skydew.detection.options import DetectOptions
 from skydew.detection.results import DetectResponse, ImageResult, detections
 from skydew.errors import InvalidValueError, naming
-from skydew.runtime import Device
 from skydew.stages import Stages
 
 REFERENCE_SIDE = 512

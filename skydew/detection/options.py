@@ -32,7 +32,7 @@ class DetectOptions(StrictModel):
     max_detections: PositiveInt | None = Field(None, examples=[100])
     """The most detections per image. Reaching it adds a warning."""
     scale: Scales = Field(default_factory=lambda: [1.0], min_length=1, max_length=8, examples=["1"])
-    """Resample first: 2 doubles the size. The objects of several scales are merged. Boxes stay in the original pixels."""
+    """Resample first: 2 doubles the size. Several scales are merged. Boxes stay in the original pixels."""
     size: Literal["standard", "light", "auto"] = Field("auto", examples=["auto"])
     """Which of the bundle's students answers. `auto` is `standard`, unless only `light` would be in time."""
     oriented: bool = Field(False, examples=[False])

@@ -77,6 +77,7 @@ class User(Part):
     typical_price: Amount | None = None
     preferred_carriers: Codes | None = None
     features: Features | None = None
+    id: str | int | None = None
 
 
 class RankRequest(Part):

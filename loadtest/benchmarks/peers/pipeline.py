@@ -13,7 +13,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
 WORKERS = len(os.sched_getaffinity(0))
-_INPUT_SCALE, _THRESHOLD, _SAME_IOU = 0.625, 0.4, 0.5
+_INPUT_SCALE, _THRESHOLD, _SAME_IOU = 0.625, 0.47, 0.5
 
 
 def arguments() -> argparse.Namespace:
@@ -50,7 +50,7 @@ class Pipeline:
             cells = self._session.run(None, {"images": pixels.transpose(2, 0, 1)[None] / np.float32(255)})[0][0].T
             boxes = np.hstack([cells[:, :2] - cells[:, 2:4] / 2, cells[:, :2] + cells[:, 2:4] / 2])
             return boxes * np.tile(back, 2), cells[:, 4:]
-        boxes, scores = self._session.run(None, {"pixels": pixels[None]})
+        boxes, scores = self._session.run(["boxes", "scores"], {"pixels": pixels[None]})
         return boxes[0] * np.tile(back, 2), scores[0]
 
     def find(self, image: Image.Image) -> list[dict[str, Any]]:

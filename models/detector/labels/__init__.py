@@ -1,13 +1,16 @@
-"""Reading labels in COCO, Pascal VOC, DOTA and YOLO form."""
+"""Reading labels: COCO, Pascal VOC, DOTA, YOLO, DeepForest's CSV and the layers of a GIS."""
 
 from dataclasses import replace
 from pathlib import Path
 
+from skydew.detection.geography.vectors import file_of
 from skydew.errors import InvalidValueError
 from skydew.models.detector.labels.coco import read_coco
 from skydew.models.detector.labels.collector import Collector, rows
-from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
+from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet, Rendering
+from skydew.models.detector.labels.deepforest import read_deepforest
 from skydew.models.detector.labels.dota import HEADERS, read_dota
+from skydew.models.detector.labels.layers import is_layer, labelled_parts, read_layer
 from skydew.models.detector.labels.voc import read_voc
 from skydew.models.detector.labels.yolo import NAME_FILES, find_names, read_yolo
 from skydew.models.detector.recipe import LabelFormat, LabelSource
@@ -49,15 +52,16 @@ def _image_folder(labels: Path) -> Path:
     return next((guess for guess in guesses if guess.is_dir()), folder)
 
 
-def read_labels(source: LabelSource) -> LabelledSet:
-    """Read and check every label and every image's header. A fault names its file and line."""
-    if not source.labels.exists():
-        raise InvalidValueError(f"{source.labels} does not exist; paths are relative to the working directory")
+def _single_file_format(labels: Path) -> LabelFormat | None:
+    return "vector" if is_layer(labels) else "deepforest" if labels.suffix.lower() in (".csv", ".tsv") else None
+
+
+def _read_files(source: LabelSource, collector: Collector) -> LabelledSet:
     files = [f for f in _label_files(source) if not source.format or f.suffix.lower() == _SUFFIX[source.format]]
     if not files:
-        raise InvalidValueError(f"{source.labels} holds no {source.format or 'COCO, VOC, DOTA or YOLO'} labels")
+        kinds = source.format or "COCO, VOC, DOTA or YOLO"
+        raise InvalidValueError(f"{source.labels} holds no {kinds} labels; for a GIS layer or a CSV, name the file")
     kind = source.format or _tell_format(source, files)
-    collector = Collector(source.images or _image_folder(source.labels), source.split)
     if kind == "coco":
         if len(files) > 1:
             raise InvalidValueError(f"{source.labels} holds several JSON files; name one of them")
@@ -73,8 +77,25 @@ def read_labels(source: LabelSource) -> LabelledSet:
     return collector.finish()
 
 
-def read_backgrounds(folder: Path) -> list[LabelledImage]:
-    collector = Collector(folder)
+def read_labels(source: LabelSource, rendering: Rendering | None = None) -> LabelledSet:
+    """Read and check every label and every image's header. A fault names its file and line."""
+    if not (file := file_of(source.labels)).exists():
+        raise InvalidValueError(f"{source.labels} does not exist; paths are relative to the working directory")
+    collector = Collector(source.images or _image_folder(file), source.split, rendering)
+    kind = source.format or _single_file_format(file)
+    if kind == "vector":
+        found = read_layer(source, collector)
+    elif kind == "deepforest":
+        found = read_deepforest(file, collector)
+    else:
+        found = _read_files(source, collector)
+    if source.area:
+        found = replace(found, images=labelled_parts(found.images, source.area))
+    return found.renamed(source.rename) if source.rename else found
+
+
+def read_backgrounds(folder: Path, rendering: Rendering) -> list[LabelledImage]:
+    collector = Collector(folder, None, rendering)
     for path in collector.paths:
         collector.add(path, collector.size(path), [])
     return collector.finish().images

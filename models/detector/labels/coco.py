@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from skydew.errors import InvalidValueError
-from skydew.models.detector.labels.collector import Collector, Label, numbers, read_text
+from skydew.models.detector.labels.collector import Collector, Label, numbers, read_text, with_rotation
 
 _Entry = TypeVar("_Entry")
 _BETWEEN = re.compile(r"[\s,]*")
@@ -37,6 +37,7 @@ class _Annotation(msgspec.Struct):
     ignore: bool | float | None = False
     difficult: bool | float | None = False
     segmentation: Any = None
+    attributes: Any = None
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,10 @@ def read_coco(path: Path, collector: Collector) -> dict[str, int]:
         x, y, width, height = numbers(found.bbox, where)
         box, outline = (x, y, x + width, y + height), _outline(found.segmentation, where)
         flags = bool(found.ignore or found.difficult), bool(found.iscrowd)
-        labels[str(found.image_id)].append(Label(where, names[str(found.category_id)], box, outline, *flags))
+        label = Label(where, names[str(found.category_id)], box, outline, *flags)
+        if isinstance(found.attributes, dict) and "rotation" in found.attributes and not outline:
+            label = with_rotation(label, *numbers([found.attributes["rotation"]], where))
+        labels[str(found.image_id)].append(label)
     for key, (where, image) in images.items():
         if collector.wants(image.file_name):
             file = collector.locate([image.file_name], where)

@@ -14,11 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skydew.detection.imagery.reading import SUFFIXES, find_images, open_image
+from skydew.detection.objects.geometry import rectangle_corners
 from skydew.errors import InvalidValueError, naming
-from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
+from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet, Rendering
 
 _log = logging.getLogger(__name__)
 _MAX_WARNINGS = 10
+# Of its box. An upright square that reprojection has turned by 3° fills 0.9, and a circle 0.79.
+_BOX_SHAPED = 0.88
 
 
 class Label(NamedTuple):
@@ -67,6 +70,22 @@ def enclosing(points: Sequence[float]) -> list[float]:
     return [min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])]
 
 
+def turned(x: float, y: float, width: float, height: float, radians: float) -> list[float]:
+    """The corners of a box that is turned about its centre, clockwise on a screen."""
+    return list(rectangle_corners(np.array([[x, y, width, height, radians]])).ravel().tolist())
+
+
+def with_rotation(label: Label, degrees: float) -> Label:
+    """CVAT stores a rotated box upright, with its rotation beside it."""
+    x0, y0, x1, y1 = label.box
+    corners = turned((x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0, math.radians(degrees))
+    return label._replace(box=enclosing(corners), outline=corners)
+
+
+def _is_box(outline: NDArray[np.float32]) -> bool:
+    return bool(cv2.contourArea(outline) >= _BOX_SHAPED * np.ptp(outline, axis=0).prod())
+
+
 def _stem(name: str) -> str:
     path = Path(name.replace("\\", "/"))
     return (path.stem if path.suffix.lower() in SUFFIXES else path.name).casefold()
@@ -82,8 +101,9 @@ def _fitted(outline: Sequence[float], box: Sequence[float]) -> NDArray[np.float3
 class Collector:
     """Builds a set from the images in `folder`, or those of them that `split` lists."""
 
-    def __init__(self, folder: Path, split: Path | None = None) -> None:
-        self.folder, self.paths = folder, find_images(folder)
+    def __init__(self, folder: Path, split: Path | None = None, rendering: Rendering | None = None) -> None:
+        self.folder, self.paths = (folder.parent, [folder]) if folder.is_file() else (folder, find_images(folder))
+        self._rendering = rendering or Rendering()
         if not self.paths:
             raise InvalidValueError(f"{folder} holds no images; name their folder with `images`")
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
@@ -117,7 +137,7 @@ class Collector:
         raise InvalidValueError(f"{where}: its image, {names[0]}, is not in {self.folder}")
 
     def size(self, path: Path, stated: Sequence[float] = (), where: object = None) -> tuple[int, int]:
-        with naming(str(path)), open_image(path) as image:
+        with naming(str(path)), open_image(path, *self._rendering) as image:
             size = image.width, image.height
         if stated and all(stated) and tuple(stated) != size:
             raise InvalidValueError(
@@ -146,6 +166,7 @@ class Collector:
             np.array([label.difficult or label.crowd for label in kept], np.bool_),
             np.array([label.crowd for label in kept], np.bool_),
             outlines if len(outlines) == len(kept) else None,
+            rendering=self._rendering,
         )
 
     def _shows(self, label: Label, size: tuple[int, int]) -> bool:
@@ -165,8 +186,10 @@ class Collector:
         if self._skipped > _MAX_WARNINGS:
             _log.warning("skipped %d boxes with no area in all", self._skipped)
         commonest = {name.casefold(): name for name, _ in reversed(self._spellings.most_common())}
-        found = LabelledSet(
-            [commonest[key] for key in self._indices], [self._images[path] for path in sorted(self._images)]
-        )
+        images = [self._images[path] for path in sorted(self._images)]
+        # Upright boxes that are stored as polygons say nothing of an object's shape, and would grow when turned.
+        if all(_is_box(outline) for image in images for outline in image.outlines or ()):
+            images = [replace(image, outlines=None) if image.outlines else image for image in images]
+        found = LabelledSet([commonest[key] for key in self._indices], images)
         classes = sorted(found.classes, key=str.casefold)
         return replace(found, classes=classes, images=found.in_terms_of(classes))

@@ -4,14 +4,30 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
 
+from skydew.detection.geography.georeference import Placement
 from skydew.detection.imagery.image import Image
+from skydew.detection.imagery.part import Part
 from skydew.detection.imagery.reading import open_image
+from skydew.detection.imagery.window import Window
 from skydew.detection.objects.geometry import Floats, box_corners, smallest_rectangle
-from skydew.errors import InvalidValueError
+from skydew.errors import InvalidValueError, naming
+
+# An object of which an area holds less than this is neither learnt nor scored there.
+_WHOLE_ENOUGH = 0.7
+
+
+class Rendering(NamedTuple):
+    """How stored values become the colours that a model sees."""
+
+    bands: list[int] | None = None
+    value_range: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -30,14 +46,70 @@ class LabelledImage:
     """Points [K, 2] around each object, where all have them: these keep a turned box tight."""
     incomplete: tuple[int, ...] = ()
     """Classes of which it may hold unlabelled objects."""
+    rendering: Rendering = field(default_factory=Rendering)
+    origin: tuple[int, int] = (0, 0)
+    """Where it starts in its file."""
+    area: BaseGeometry | None = None
+    """What counts, where it is only a part of its file."""
 
     @property
     def key(self) -> object:
         """Equal for equal pixels."""
-        return self.path
+        return self.path, self.origin, self.area
+
+    @property
+    def extent(self) -> BaseGeometry:
+        return shapely.box(0, 0, self.width, self.height) if self.area is None else self.area
 
     def open(self) -> Image:
-        return open_image(self.path)
+        with naming(str(self.path)):
+            whole = open_image(self.path, *self.rendering)
+        x, y = self.origin
+        return whole if self.area is None else Part(whole, Window(x, y, x + self.width, y + self.height), self.area)
+
+    @cached_property
+    def settled_rendering(self) -> Rendering:
+        """With the stretch of the whole image, which its parts and windows must share."""
+        with self.open() as image, naming(str(self.path)):
+            image.measure_range()
+            return self.rendering._replace(value_range=image.value_range)
+
+    def take(self, objects: NDArray[np.int64]) -> Self:
+        columns = {name: getattr(self, name)[objects] for name in ("boxes", "classes", "ignored", "crowd")}
+        return replace(self, outlines=self.outlines and [self.outlines[index] for index in objects], **columns)
+
+    def within(self, area: BaseGeometry) -> Self | None:
+        """The part inside an area, with its objects; None if that is nothing."""
+        area = shapely.intersection(area, self.extent)
+        if area.area < 1:
+            return None
+        if area.area > self.extent.area - 1:
+            return self
+        bounds = shapely.bounds(area).round(3)
+        start, end = np.floor(bounds[:2]).astype(int), np.ceil(bounds[2:]).astype(int)
+        boxes = shapely.box(*self.boxes.T)
+        inside = shapely.area(shapely.intersection(boxes, area)) / shapely.area(boxes)
+        cut = inside < _WHOLE_ENOUGH
+        part = replace(
+            self,
+            width=int(end[0] - start[0]),
+            height=int(end[1] - start[1]),
+            boxes=(self.boxes - np.tile(start, 2)).clip(0, np.tile(end - start, 2)).astype(np.float32),
+            ignored=self.ignored | cut,
+            crowd=self.crowd | cut,
+            outlines=self.outlines and [(outline - start).astype(np.float32) for outline in self.outlines],
+            rendering=self.settled_rendering,
+            origin=tuple((start + self.origin).tolist()),
+            area=shapely.transform(area, lambda points: points - start),
+        )
+        return part.take(np.flatnonzero(inside > 1e-3))
+
+    @cached_property
+    def placement(self) -> Placement | None:
+        """Of its whole file."""
+        with self.open() as image:
+            placement = image.source.placement()
+        return placement if placement and placement.crs else None
 
     @cached_property
     def rectangles(self) -> Floats:
@@ -49,9 +121,8 @@ class LabelledImage:
         return self.rectangles[:, 2]
 
     def metres_per_pixel(self) -> float | None:
-        with self.open() as image, suppress(InvalidValueError):
-            if (placement := image.source.placement()) and placement.crs:
-                return placement.metres_per_pixel(image.width, image.height)
+        with suppress(InvalidValueError):
+            return self.placement.metres_per_pixel(self.width, self.height) if self.placement else None
         return None
 
 
@@ -63,6 +134,20 @@ class LabelledSet:
     category_ids: dict[str, int] = field(default_factory=dict)
     """COCO's own id for each class."""
 
+    def renamed(self, names: dict[str, str]) -> Self:
+        """Classes of one new name merge. Those renamed to nothing are dropped, with their objects."""
+        folded = {old.casefold(): new for old, new in names.items()}
+        if unknown := folded.keys() - {name.casefold() for name in self.classes}:
+            raise InvalidValueError(f"there is no class {min(unknown)!r} to rename, only {', '.join(self.classes)}")
+        new = [folded.get(name.casefold(), name) for name in self.classes]
+        keys = {name.casefold(): name for name in new if name}
+        order = sorted(keys)
+        indices = np.array([order.index(name.casefold()) if name else -1 for name in new], np.int64)
+        images = [replace(image, classes=indices[image.classes]) for image in self.images]
+        images = [image.take(np.flatnonzero(image.classes >= 0)) for image in images]
+        ids = {name: key for name, key in self.category_ids.items() if name.casefold() not in folded}
+        return replace(self, classes=[keys[key] for key in order], images=images, category_ids=ids)
+
     def in_terms_of(self, classes: list[str]) -> list[LabelledImage]:
         """The images, with classes counted as a model counts them."""
         known = {name.casefold(): index for index, name in enumerate(classes)}
@@ -71,6 +156,6 @@ class LabelledSet:
             if len(strangers := image.classes[indices[image.classes] < 0]):
                 raise InvalidValueError(
                     f"{image.path} has a {self.classes[strangers[0]]!r}, "
-                    f"but the model's classes are {', '.join(classes)}"
+                    f"but the model's classes are {', '.join(classes)}; rename or drop it"
                 )
         return [replace(image, classes=indices[image.classes]) for image in self.images]

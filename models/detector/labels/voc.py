@@ -1,28 +1,71 @@
-"""Pascal VOC, which DIOR uses: one XML file for each image."""
+"""Pascal VOC, upright or rotated: one XML file for each image. Also CVAT's own XML, of many images."""
 
 from pathlib import Path
 
 from lxml import etree
 
 from skydew.errors import InvalidValueError
-from skydew.models.detector.labels.collector import Collector, Label, numbers
+from skydew.models.detector.labels.collector import Collector, Label, enclosing, numbers, turned, with_rotation
 
 _PARSER = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
+_SIDES = ("xmin", "ymin", "xmax", "ymax")
+_CORNER_NAMES = (("0", "1", "2", "3"), ("_left_top", "_right_top", "_right_bottom", "_left_bottom"))
+_OUTLINE_TAGS = ("rotated_bndbox", "robndbox", "polygon", "bndbox")
+
+
+def _values(element: etree._Element, tags: list[str], path: Path) -> list[float] | None:
+    """None unless it has them all."""
+    found = [child for tag in tags if (child := element.find(tag)) is not None]
+    return [numbers([each.text], f"{path}:{each.sourceline}")[0] for each in found] if len(found) == len(tags) else None
+
+
+def _outline(element: etree._Element, path: Path) -> list[float] | None:
+    """As SSDD, DIOR-R, roLabelImg and LabelMe write it."""
+    for shape in (found for tag in _OUTLINE_TAGS for found in element.findall(tag)):
+        if len(points := shape.findall("pt")) > 2:
+            return [
+                value for point in points for value in numbers(map(point.findtext, "xy"), f"{path}:{point.sourceline}")
+            ]
+        count = sum(str(child.tag)[0] == "x" for child in shape)
+        for names in (list(map(str, range(1, max(count, 4) + 1))), *_CORNER_NAMES):
+            if corners := _values(shape, [axis + name for name in names for axis in "xy"], path):
+                return corners
+        if rectangle := _values(shape, ["cx", "cy", "w", "h", "angle"], path):
+            return turned(*rectangle)
+    return None
 
 
 def _label(element: etree._Element, path: Path) -> Label:
-    where = f"{path}:{element.sourceline}"
-    box = []
-    for side in ("xmin", "ymin", "xmax", "ymax"):
-        value = element.find(f"bndbox/{side}")
-        if value is None:
-            raise InvalidValueError(f"{where}: the object has no <bndbox> with <{side}>")
-        box += numbers([value.text], f"{path}:{value.sourceline}")
+    where, outline = f"{path}:{element.sourceline}", _outline(element, path)
+    box = enclosing(outline) if outline else _values(element, [f"bndbox/{side}" for side in _SIDES], path)
+    if box is None:
+        raise InvalidValueError(f"{where}: the object has no <bndbox> with {', '.join(_SIDES)}, and no four corners")
     flag = element.findtext("difficult", "").strip().lower()
     if flag not in _FLAGS:
         raise InvalidValueError(f"{where}: <difficult> must be 0 or 1 (got {flag!r:.40})")
-    return Label(where, element.findtext("name", "").strip(), box, difficult=_FLAGS[flag])
+    label = Label(where, element.findtext("name", "").strip(), box, outline, _FLAGS[flag])
+    rotation = element.findtext("attributes/attribute[name='rotation']/value")
+    return label if rotation is None or outline else with_rotation(label, *numbers([rotation], where))
+
+
+def _cvat_label(shape: etree._Element, path: Path) -> Label:
+    where, name = f"{path}:{shape.sourceline}", shape.get("label", "").strip()
+    if shape.tag == "box":
+        *box, rotation = numbers([*map(shape.get, ("xtl", "ytl", "xbr", "ybr")), shape.get("rotation", 0)], where)
+        return with_rotation(Label(where, name, box), rotation)
+    points = numbers(shape.get("points", "").replace(";", " ").replace(",", " ").split(), where)
+    if shape.tag != "polygon" or len(points) < 6 or len(points) % 2:
+        raise InvalidValueError(f"{where}: expected a <box>, or a <polygon> of three points or more")
+    return Label(where, name, enclosing(points), points)
+
+
+def _read_cvat(root: etree._Element, path: Path, collector: Collector) -> None:
+    for entry in root.findall("image"):
+        if collector.wants(name := entry.get("name", "")):
+            image = collector.locate([name], where := f"{path}:{entry.sourceline}")
+            size = collector.size(image, numbers([entry.get("width", 0), entry.get("height", 0)], where), where)
+            collector.add(image, size, [_cvat_label(shape, path) for shape in entry if shape.tag != "tag"])
 
 
 def read_voc(files: dict[str, Path], collector: Collector) -> None:
@@ -33,6 +76,9 @@ def read_voc(files: dict[str, Path], collector: Collector) -> None:
             raise InvalidValueError(f"{path}:{error.lineno}: not valid XML: {error.msg}") from error
         for element in root.iter():
             element.tag = etree.QName(element).localname.lower() if isinstance(element.tag, str) else element.tag
+        if root.tag == "annotations" and root.find("image") is not None:
+            _read_cvat(root, path, collector)
+            continue
         if root.tag != "annotation":
             raise InvalidValueError(f"{path}:{root.sourceline}: a VOC file starts with <annotation>")
         # The file's own name comes first: <filename> goes stale when images are renamed.

@@ -1,4 +1,4 @@
-"""From pixels to WGS84 longitude and latitude."""
+"""Between an image's pixels and the map."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from rasterio._err import CPLE_BaseError
 from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 from rasterio.errors import RasterioError
-from rasterio.transform import Affine, from_bounds, xy
+from rasterio.transform import Affine, from_bounds, rowcol, xy
 from rasterio.warp import transform
 
 from skydew.detection.options import DetectOptions
@@ -19,9 +19,23 @@ from skydew.errors import InvalidValueError
 
 Points = NDArray[np.float64]
 
+WGS84 = CRS.from_epsg(4326)
 _EQUATOR_METRES = 2 * math.pi * 6378137
 _MAX_ZOOM = 30
 _TILE_PATH = re.compile(r"(?:^|[/\\])([0-9]{1,2})[/\\]([0-9]{1,10})[/\\]([0-9]{1,10})(?:@\dx)?(?:\.\w+)?$")
+
+
+def reproject(points: Points, source: CRS | None, target: CRS) -> Points:
+    """[N, 2]. rasterio takes and gives easting first, whatever order a system declares."""
+    try:
+        with rasterio.Env():
+            places = points if source == target else np.column_stack(transform(source, target, *points.T))
+    except (RasterioError, CPLE_BaseError, ValueError) as error:
+        name = "longitude and latitude" if target == WGS84 else f"{target.to_string():.40}"
+        raise InvalidValueError(f"the coordinates cannot be turned into {name}; check the bounds and crs") from error
+    if not np.isfinite(places).all() or (target == WGS84 and (np.abs(places[:, 1]) > 90).any()):
+        raise InvalidValueError("the image lies off the globe; bounds are west, south, east, north in crs")
+    return places
 
 
 @dataclass(frozen=True)
@@ -31,20 +45,23 @@ class Placement:
     grid: Affine | list[GroundControlPoint]
     crs: CRS | None
 
-    def to_wgs84(self, pixels: Points) -> Points:
-        """[N, 2] x and y as [N, 2] longitude and latitude."""
+    def to_map(self, pixels: Points, crs: CRS) -> Points:
+        """[N, 2] x and y as eastings and northings, or longitudes and latitudes."""
         try:
             with rasterio.Env():
-                eastings, northings = xy(self.grid, pixels[:, 1], pixels[:, 0], offset="ul")
-                # rasterio takes and gives easting first, whatever order the system declares.
-                places = np.column_stack(transform(self.crs, "EPSG:4326", eastings, northings))
+                own = np.column_stack(xy(self.grid, pixels[:, 1], pixels[:, 0], offset="ul"))
         except (RasterioError, CPLE_BaseError, ValueError) as error:
-            raise InvalidValueError(
-                "the image's coordinates cannot be turned into longitude and latitude; check its bounds and crs"
-            ) from error
-        if not np.isfinite(places).all() or (np.abs(places[:, 1]) > 90).any():
-            raise InvalidValueError("the image lies off the globe; bounds are west, south, east, north in crs")
-        return places
+            raise InvalidValueError("the image's control points give no grid; check them") from error
+        return reproject(own, self.crs, crs)
+
+    def to_wgs84(self, pixels: Points) -> Points:
+        return self.to_map(pixels, WGS84)
+
+    def to_pixels(self, points: Points, crs: CRS) -> Points:
+        if not len(points):
+            return points
+        with rasterio.Env():
+            return np.column_stack(rowcol(self.grid, *reproject(points, crs, self.crs).T, op=np.positive)[::-1])
 
     def metres_per_pixel(self, width: int, height: int) -> float:
         """On the ground at the image's centre, which web-map metres are not."""
@@ -54,7 +71,7 @@ class Placement:
         return math.sqrt(square_degrees) * _EQUATOR_METRES / 360
 
 
-def _named_crs(name: str) -> CRS:
+def named_crs(name: str) -> CRS:
     # Only authority codes: GDAL's general parser would also open files and URLs.
     try:
         with rasterio.Env():
@@ -79,7 +96,7 @@ def place(own: Placement | None, options: DetectOptions, name: str | None, width
     """The options' georeferencing, else the file's own; None where there is neither."""
     if options.tile:
         return _of_tile(options.tile, name, width, height)
-    crs = _named_crs(options.crs) if options.crs else None
+    crs = named_crs(options.crs) if options.crs else None
     if options.bounds and crs:
         west, south, east, north = options.bounds
         if crs.is_geographic and east < west:

@@ -67,7 +67,7 @@ class Image:
             self.warnings.append(Notice("bands_assumed", f"{message}; used bands={listed}"))
         return chosen
 
-    def _samples(self, window: Window) -> Samples:
+    def samples(self, window: Window) -> Samples:
         source = self.source
         stored = stored_window(window, source.width, source.height, source.orientation)
         values, valid = source.read(stored, self._bands)
@@ -85,7 +85,7 @@ class Image:
         step = math.ceil(math.sqrt(self.width * self.height / _STRETCH_SAMPLES))
 
         def sample(window: Window) -> NDArray[Any]:
-            values, valid = self._samples(window)
+            values, valid = self.samples(window)
             values = values[::step, ::step] if valid is None else values[valid][:: step * step]
             return np.asarray(values[np.isfinite(values)])
 
@@ -102,7 +102,7 @@ class Image:
         self.warnings.append(Notice("value_range_assumed", f"{message}; set it to treat all images alike"))
 
     def read(self, window: Window) -> Patch:
-        values, valid = self._samples(window)
+        values, valid = self.samples(window)
         if values.dtype != np.uint8:
             self.measure_range()
             low, high = self.value_range or (0.0, 1.0)

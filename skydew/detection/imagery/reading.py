@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from skydew.bundle import StrPath
 from skydew.detection.imagery.image import Image
-from skydew.detection.imagery.jpeg import JpegSource
+from skydew.detection.imagery.jpeg import JpegSource, coefficient_bytes
 from skydew.detection.imagery.orientation import read_orientation
 from skydew.detection.imagery.raster import RasterSource
 from skydew.detection.imagery.source import ArraySource, Source
@@ -69,7 +69,8 @@ def _open_encoded(file: Path | bytes, stream: IO[bytes]) -> Source:
     elif driver == "JPEG" and isinstance(file, Path) and _is_plain(file):
         source = JpegSource(file.read_bytes())
     if source is None or source.width * source.height > _MAX_WHOLE_JPEG_PIXELS:
-        source = RasterSource(file, driver)
+        held = coefficient_bytes(file if isinstance(file, bytes) else head) if driver == "JPEG" else 0
+        source = RasterSource(file, driver, held)
     if driver != "JPEG" or b"Exif\0\0" in head:
         stream.seek(0)
         code = read_orientation(stream, driver)

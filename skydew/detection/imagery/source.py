@@ -35,6 +35,11 @@ class Source(ABC):
     def decoded_bytes(self) -> int:
         return self.width * self.height * len(self.colours) * self.dtype.itemsize
 
+    @property
+    def working_bytes(self) -> int:
+        """The most memory that reading all of it takes."""
+        return self.decoded_bytes
+
     @abstractmethod
     def read(self, window: Window, bands: list[int]) -> Samples:
         """`bands` count from 0."""

@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from skydew.bundle import Bundle, ImagePreprocessing, Size
+from skydew.bundle import Bundle, Device, ImagePreprocessing, Size
 from skydew.detection.imagery.pixels import PIXEL_MEAN, Pixels, pad
 from skydew.detection.objects.geometry import Floats
 from skydew.detection.objects.scanning import TILE, Scanner
 from skydew.detection.results import DetectorId
 from skydew.errors import BundleError
-from skydew.runtime import Device, Graph
+from skydew.runtime import Graph
 from skydew.validation import validated
 
 # On a GPU the first run of each input size takes 80 to 100 ms, so tiles are padded to one of these squares.

@@ -1,0 +1,109 @@
+"""Accuracy, counting only the answers that are in time: F1 at the default threshold, where a late one finds nothing."""
+
+import json
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import simplejpeg
+import typer
+
+from skydew.bundle import Bundle, default_folder
+from skydew.detection.detector import REFERENCE_SIDE
+from skydew.detection.imagery.reading import open_image
+from skydew.detection.imagery.window import Window
+from skydew.detection.objects.geometry import box_iou
+from skydew.loadtest import payloads, runner
+from skydew.loadtest.benchmarks.compare import PEERS
+from skydew.loadtest.benchmarks.harness import SKYDEW, Server, serving
+from skydew.loadtest.scenarios import Plan
+
+_TILES = 96
+Objects = list[tuple[str, Sequence[float]]]
+
+
+def _cut_tiles(label_files: list[Path], folder: Path) -> list[Objects]:
+    """Around each image's first object. Objects that are mostly outside are dropped."""
+    truths = []
+    for path in label_files:
+        labels, objects = json.loads(path.read_text()), defaultdict(list)
+        names = {each["id"]: each["name"] for each in labels["categories"]}
+        for each in labels["annotations"]:
+            x, y, width, height = each["bbox"]
+            objects[each["image_id"]].append((names[each["category_id"]], np.array([x, y, x + width, y + height])))
+        for entry in [each for each in labels["images"] if objects[each["id"]]][: _TILES // len(label_files)]:
+            own = objects[entry["id"]]
+            with open_image(path.parent / "images" / entry["file_name"]) as image:
+                size = np.array([image.width, image.height])
+                start = np.minimum(own[0][1][:2] - REFERENCE_SIDE // 3, size - REFERENCE_SIDE).clip(0).astype(int)
+                window = Window(*start.tolist(), *np.minimum(start + REFERENCE_SIDE, size).tolist())
+                pixels = image.read(window).pixels
+            pixels = np.pad(pixels, [(0, REFERENCE_SIDE - side) for side in pixels.shape[:2]] + [(0, 0)])
+            (folder / f"{len(truths):03}.jpg").write_bytes(simplejpeg.encode_jpeg(pixels, 90, colorsubsampling="420"))
+            moved = [(name, box - np.tile(start, 2)) for name, box in own]
+            truths.append(
+                [(n, b.clip(0, REFERENCE_SIDE)) for n, b in moved if box_iou(b, b.clip(0, REFERENCE_SIDE)) > 0.5]
+            )
+    return truths
+
+
+def _tally(answer: dict[str, Any], truth: Objects, classes: list[str]) -> tuple[int, int]:
+    """Its right detections, and all of them."""
+    found, left = answer.get("results", [answer])[0]["detections"], list(truth)
+    for each in found:
+        label = classes[each["label"]] if isinstance(each["label"], int) else each["label"]
+        overlaps = [(name == label) * box_iou(np.array(box), np.array(each["box"])) for name, box in left]
+        if max(overlaps, default=0) >= 0.5:
+            del left[int(np.argmax(overlaps))]
+    return len(truth) - len(left), len(found)
+
+
+def _row(server: Server, folder: Path, truths: list[Objects], queries: dict[Any, str], plans: list[Plan]) -> str:
+    classes, cells = Bundle.of_task("detector", None).manifest.classes or [], []
+    tallies = {
+        (size, index): _tally(json.loads(server.ask(f"/detect{query}", tile, True)[1]), truths[index], classes)
+        for size, query in queries.items()
+        for index, tile in enumerate(payloads.tiles(folder))
+    }
+    for plan in plans:
+        by_tile = defaultdict(list)
+        for sample in runner.run(server.url, plan, folder).routes["detect"].samples:
+            by_tile[sample.payload].append(tallies[sample.size, sample.payload] if sample.good else (0, 0))
+        # Each tile weighs the same, however often it was drawn.
+        right, found = np.sum([np.mean(each, axis=0) for each in by_tile.values()], axis=0)
+        cells.append(f"{2 * right / (found + sum(len(truths[index]) for index in by_tile)):.3f}")
+    return " | ".join(cells)
+
+
+def main(
+    labels: list[Path],
+    rates: str = "20,50,100,200,400",
+    seconds: float = 10,
+    peers_python: Path = Path(".venv-peers/bin/python"),
+) -> None:
+    """LABELS are COCO files, each with its `images` beside it."""
+    plans = [Plan.of("steady", rate, 0, max(seconds, 6 * _TILES / rate)) for rate in map(float, rates.split(","))]
+    students = Bundle.of_task("detector", None).manifest.students
+    print(f"| Tiles a second | {rates.replace(',', ' | ')} |\n|---|{'---|' * len(plans)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        truths = _cut_tiles(labels, folder)
+        for size in (*students, "auto"):
+            with serving((*SKYDEW, "serve"), size=size) as server:
+                queries = {each: f"?size={each}" for each in students}
+                print(f"| `{size}` | {_row(server, folder, truths, queries, plans)} |", flush=True)
+        for size, student in students.items():
+            command = (
+                peers_python.absolute(),
+                PEERS / "mosec_server.py",
+                default_folder() / "detector" / student.graphs["int8"],
+            )
+            with serving(command, payloads.tiles(folder)[0]) as server:
+                print(f"| mosec, `{size}` | {_row(server, folder, truths, {None: ''}, plans)} |", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)

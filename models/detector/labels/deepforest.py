@@ -1,0 +1,48 @@
+"""DeepForest's CSV: a row for each object, with its image, its box or outline in pixels, and its label."""
+
+import csv
+from collections import defaultdict
+from pathlib import Path
+
+import shapely
+
+from skydew.errors import InvalidValueError
+from skydew.models.detector.labels.collector import Collector, Label, enclosing, numbers, read_text
+from skydew.models.detector.labels.dataset import LabelledSet
+
+_SIDES = ("xmin", "ymin", "xmax", "ymax")
+
+
+def _label(row: dict[str, str], where: str) -> Label:
+    if any(row.get(side) for side in _SIDES) or not row.get("geometry"):
+        # Spreadsheets of many countries write a decimal comma.
+        return Label(where, row["label"], numbers((row.get(side, "").replace(",", ".") for side in _SIDES), where))
+    shape = shapely.from_wkt(row["geometry"], on_invalid="ignore")
+    if shape is None or not shape.area:
+        raise InvalidValueError(f"{where}: geometry must be a polygon in WKT (got {row['geometry']!r:.40})")
+    points = shapely.get_coordinates(shape).ravel().tolist()
+    return Label(where, row["label"], enclosing(points), points)
+
+
+def read_deepforest(path: Path, collector: Collector) -> LabelledSet:
+    """A box of four zeros says that an image has no objects."""
+    lines = read_text(path).splitlines()
+    first = next((index for index, line in enumerate(lines) if "image_path" in line.lower()), len(lines))
+    reader = csv.reader(lines[first:], delimiter=max(",;\t|", key="".join(lines[first : first + 1]).count))
+    header = [name.strip().lower() for name in next(reader, [])]
+    if not ({"image_path", "label"} <= set(header) and ("geometry" in header or set(_SIDES) <= set(header))):
+        raise InvalidValueError(f"{path} needs the columns image_path, {', '.join(_SIDES)} and label")
+    labels: dict[Path, list[Label]] = defaultdict(list)
+    for cells in reader:
+        where = f"{path}:{first + reader.line_num}"
+        if not any(cell.strip() for cell in cells):
+            continue
+        if len(cells) < len(header) or any(cells[len(header) :]):
+            raise InvalidValueError(f"{where}: the row has {len(cells)} cells, and the header {len(header)}")
+        row = dict(zip(header, map(str.strip, cells), strict=False))
+        if collector.wants(row["image_path"]):
+            label = _label(row, where)
+            labels[collector.locate([row["image_path"]], where)] += [label] if any(label.box) else []
+    for image, own in labels.items():
+        collector.add(image, collector.size(image), own)
+    return collector.finish()

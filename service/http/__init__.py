@@ -1,0 +1,1 @@
+"""HTTP: connections, uploads, routes and pages."""

@@ -1,0 +1,120 @@
+"""The OpenAPI description of `/detect` and `/rank`, from the types that check and answer them."""
+
+from typing import Any
+
+import msgspec
+
+from skydew.detection.options import DetectOptions
+from skydew.detection.results import DetectResponse
+from skydew.ranking.request import RankRequest
+from skydew.ranking.response import RankResponse
+from skydew.ranking.sample import sample_search
+from skydew.service.problems import MEDIA_TYPE, Problem
+from skydew.service.settings import MAX_DEADLINE_MS
+
+Json = dict[str, Any]
+
+_SCHEMAS = "#/components/schemas/"
+_MEANINGS = {
+    400: "Malformed",
+    401: "The API key is missing or wrong",
+    404: "This model is not loaded",
+    408: "The upload stalled",
+    413: "Past a limit",
+    415: "Not a supported image, or encoding",
+    422: "An invalid value",
+    503: "Shed, or not ready",
+}
+_DEADLINE = {
+    "name": "X-Deadline-Ms",
+    "in": "header",
+    "description": "How long the client will wait. By default, 30 ms for each reference request's worth of work.",
+    "schema": {"type": "number", "exclusiveMinimum": 0, "maximum": MAX_DEADLINE_MS},
+    "example": 1000,
+}
+_ROUTING = [
+    {
+        "name": "model",
+        "in": "query",
+        "description": "One of `/models`, such as `trial`. By default, the route's shares choose.",
+        "schema": {"type": "string"},
+    },
+    {
+        "name": "X-Route-Key",
+        "in": "header",
+        "description": "Requests with one key, such as a user's id, go to one model.",
+        "schema": {"type": "string"},
+    },
+]
+# Swagger UI fills in every `example`, and these do not suit every image or go together.
+_ONLY_DESCRIBED = ("classes", "bands", "value_range", "tile", "bounds", "crs")
+
+
+def _content(media_type: str, schema: str, **more: Any) -> Json:
+    return {media_type: {"schema": {"$ref": _SCHEMAS + schema}, **more}}
+
+
+def problem_responses(*statuses: int) -> dict[int | str, Json]:
+    return {
+        str(code): {"description": _MEANINGS[code], "content": _content(MEDIA_TYPE, "Problem")} for code in statuses
+    }
+
+
+def _detect_parameters() -> list[Json]:
+    parameters = []
+    for name, field in DetectOptions.model_json_schema()["properties"].items():
+        schema = field.get("anyOf", [field])[0]
+        schema = {key: value for key, value in schema.items() if key not in ("description", "examples", "title")}
+        parameter = {"name": name, "in": "query", "description": field["description"], "schema": schema}
+        if schema["type"] == "array":
+            parameter["explode"] = False
+            schema["items"] = schema.get("items") or schema.pop("prefixItems")[0]
+        if name in _ONLY_DESCRIBED:
+            parameter["description"] += f" For example `{field['examples'][0]}`."
+        else:
+            parameter["example"] = field["examples"][0]
+        parameters.append(parameter)
+    return parameters
+
+
+def _detect() -> Json:
+    image = {"type": "string", "format": "binary"}
+    files = {"type": "object", "properties": {"files": {"type": "array", "items": image}}, "required": ["files"]}
+    geojson = {"application/geo+json": {"schema": {"type": "object", "required": ["type", "features"]}}}
+    answer = {
+        "description": "Detections, best first",
+        "content": _content("application/json", "DetectResponse") | geojson,
+    }
+    return {
+        "operationId": "detect",
+        "summary": "Find objects in images",
+        "description": "Send one image as the body, or several as multipart files: JPEG, PNG, WebP, BMP, TIFF, "
+        "GeoTIFF or JPEG 2000, of any size. `/static/sample-tile.jpg` is a drawn tile to try.",
+        "parameters": [*_detect_parameters(), _DEADLINE, *_ROUTING],
+        "requestBody": {
+            "required": True,
+            "content": {"application/octet-stream": {"schema": image}, "multipart/form-data": {"schema": files}},
+        },
+        "responses": {"200": answer} | problem_responses(*_MEANINGS),
+    }
+
+
+def _rank() -> Json:
+    body = _content("application/json", "RankRequest", example=sample_search(3))
+    answer = {"description": "The candidates, best first", "content": _content("application/json", "RankResponse")}
+    return {
+        "operationId": "rank",
+        "summary": "Order flight offers",
+        "parameters": [_DEADLINE, *_ROUTING],
+        "requestBody": {"required": True, "content": body},
+        "responses": {"200": answer} | problem_responses(*_MEANINGS),
+    }
+
+
+def add_inference_routes(spec: Json) -> None:
+    kinds = [DetectResponse, RankRequest, RankResponse, Problem]
+    _, schemas = msgspec.json.schema_components(kinds, ref_template=_SCHEMAS + "{name}")
+    spec["paths"] = {"/detect": {"post": _detect()}, "/rank": {"post": _rank()}} | spec["paths"]
+    spec["components"] = {"schemas": schemas, "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
+    # The key is needed only where the service has one.
+    spec["security"] = [{}, {"key": []}]

@@ -1,0 +1,97 @@
+"""Every route but those that infer: probes, metrics, descriptions and the playground."""
+
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.exceptions import HTTPException
+
+from skydew.detection.sample import sample_tile
+from skydew.ranking.sample import sample_search
+from skydew.service.board import Board
+from skydew.service.http.gateway import target_of
+from skydew.service.http.open_inference import open_inference_routes
+from skydew.service.http.openapi import add_inference_routes, problem_responses
+from skydew.service.monitoring.exposition import Exposition
+from skydew.service.monitoring.slo import Objective
+from skydew.service.problems import RefusalError, problem
+from skydew.service.served.catalogue import Catalogue
+
+_STATIC = Path(__file__).parents[1] / "static"
+_OWN_ORIGIN_ONLY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:"}
+# With this seed, several offers meet the search.
+_PLAYGROUND_CANDIDATES, _PLAYGROUND_SEED = 24, 39
+
+
+async def _as_problem(request: Request, error: Exception) -> Response:
+    headers = {}
+    if isinstance(error, HTTPException):
+        if (infers := target_of(request.scope["path"])) or error.status_code == 405:
+            headers["allow"] = "POST" if infers else "GET, HEAD"
+            error = RefusalError("method_not_allowed", f"this route takes {headers['allow']}")
+        else:
+            error = RefusalError("not_found", "there is no such route; /docs lists them")
+    assert isinstance(error, RefusalError)
+    reply = problem(error, request.state.request_id, request.scope["path"])
+    return Response(reply.body, reply.status, headers | {k.decode(): v.decode() for k, v in reply.headers})
+
+
+def create_pages(catalogue: Callable[[], Catalogue], board: Board, slo: Objective) -> FastAPI:
+    app = FastAPI(
+        title="Skydew",
+        version=version("skydew"),
+        summary="Object detection in remote-sensing imagery, and flight ranking, within 30 ms.",
+        redoc_url=None,
+        redirect_slashes=False,
+        exception_handlers={HTTPException: _as_problem, RefusalError: _as_problem},
+    )
+
+    @app.get("/healthz")
+    async def health() -> dict[str, str]:
+        """The process is alive."""
+        return {"status": "ok"}
+
+    @app.get("/readyz", responses=problem_responses(503))
+    async def readiness(request: Request) -> dict[str, str]:
+        """The models are warm and the service is not draining, whatever the load."""
+        if request.state.draining:
+            raise RefusalError("not_ready", "the service is shutting down; use another replica")
+        return {"status": "ready"}
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    async def prometheus_metrics() -> Response:
+        """Prometheus' text format."""
+        return Response(generate_latest(Exposition(board, catalogue)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.get("/slo", responses=problem_responses(401))
+    async def objective() -> dict[str, Any]:
+        """How many recent eligible requests were answered within the budget."""
+        return slo.report(perf_counter())
+
+    @app.get("/models", responses=problem_responses(401))
+    async def models() -> dict[str, dict[str, Any]]:
+        """Each loaded model's manifest, where it runs, and its share of its route."""
+        return catalogue().describe()
+
+    @app.get("/", include_in_schema=False)
+    async def playground() -> Response:
+        return FileResponse(_STATIC / "index.html", headers=_OWN_ORIGIN_ONLY)
+
+    @app.get("/static/sample-tile.jpg", include_in_schema=False)
+    async def tile() -> Response:
+        return Response(sample_tile(), media_type="image/jpeg")
+
+    @app.get("/static/sample-search.json", include_in_schema=False)
+    async def search() -> dict[str, Any]:
+        return sample_search(_PLAYGROUND_CANDIDATES, _PLAYGROUND_SEED)
+
+    app.include_router(open_inference_routes(catalogue, readiness))
+    app.mount("/static", StaticFiles(directory=_STATIC))
+    add_inference_routes(app.openapi())
+    return app

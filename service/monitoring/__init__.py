@@ -1,0 +1,1 @@
+"""Logs, metrics, the objective and traces."""

@@ -1,0 +1,1 @@
+"""A supervisor, its front processes, and a bulk process for large work."""

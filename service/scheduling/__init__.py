@@ -1,0 +1,1 @@
+"""What is admitted, when it runs, and which student answers."""
