@@ -4,7 +4,7 @@ import ctypes
 import gc
 import platform
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def reuse_blocks_up_to(size: int) -> None:
@@ -14,8 +14,13 @@ def reuse_blocks_up_to(size: int) -> None:
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, min(4 * size, 1 << 30))
 
 
+def share_one_heap() -> None:
+    """Call it before any thread starts. Each would get a heap of its own, which keeps the most that it ever held."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 def release_free_memory() -> None:
-    """Each thread's arena would otherwise keep the most that it ever held."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 

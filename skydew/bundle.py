@@ -116,6 +116,15 @@ class Bundle:
     def graphs(self, size: Size = "standard") -> dict[Precision, bytes]:
         return {precision: self.files[file] for precision, file in self.manifest.students[size].graphs.items()}
 
+    def running_in(self, precision: Precision) -> "Bundle":
+        """In int8, the float graphs are emptied: they are most of its size."""
+        unused = {each.graphs.get("float32") for each in self.manifest.students.values() if "int8" in each.graphs}
+        return (
+            Bundle(self.manifest, self.files | dict.fromkeys(filter(None, unused), b""))
+            if precision == "int8"
+            else self
+        )
+
     @property
     def model(self) -> ModelId:
         return ModelId(self.manifest.name, self.manifest.version)

@@ -24,6 +24,8 @@ def session_options() -> onnxruntime.SessionOptions:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # It would keep a memory plan for every input shape that it has seen.
     options.enable_mem_pattern = False
+    # Its own arena would keep each session's peak. The allocator reuses blocks among all of them.
+    options.enable_cpu_mem_arena = False
     options.log_severity_level = 3
     return options
 

@@ -8,9 +8,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -66,9 +68,9 @@ def problem(response, status, code):
 class Service(httpx.Client):
     """Its deadline is long unless a test sets one, so that a slow machine sheds nothing."""
 
-    def __init__(self, command=(*SKYDEW, "serve"), cwd=None, **settings):
-        settings = {"host": "127.0.0.1", "port": 0, "deadline_ms": 60_000, "drain_seconds": 0} | settings
-        variables = {f"SKYDEW_{name.upper()}": str(value) for name, value in settings.items()}
+    def __init__(self, command=(*SKYDEW, "serve"), cwd=None, variables=(), **settings):
+        settings = {"host": "127.0.0.1", "port": 0, "deadline_ms": 60_000, "drain_seconds": 0, "workers": 2} | settings
+        variables = dict(variables) | {f"SKYDEW_{name.upper()}": str(value) for name, value in settings.items()}
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
         with self._log.open("wb") as log:
@@ -90,9 +92,19 @@ class Service(httpx.Client):
         samples = [sample for family in families for sample in family.samples if sample.name == name]
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
+    def processes(self, role):
+        found = []
+        for child in psutil.Process(self.process.pid).children():
+            with suppress(psutil.Error):
+                found += [child] * any(f"processes.{role}" in part for part in child.cmdline())
+        return found
+
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.port), timeout=60)
+
     def start_post(self, path, body, length=None):
         """A bare socket, for clients that stall or leave."""
-        connection = socket.create_connection(("127.0.0.1", self.port), timeout=60)
+        connection = self.connect()
         head = f"POST {path} HTTP/1.1\r\nHost: x\r\nContent-Length: {length or len(body)}\r\n\r\n"
         connection.sendall(head.encode() + body)
         return connection

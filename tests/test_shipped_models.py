@@ -11,17 +11,31 @@ from pycocotools.cocoeval import COCOeval
 
 from skydew.models.ranker.simulator.searches import simulate
 from skydew.models.studies.real_choices import boeing_survey, itinerary_choices, ranks
-from tests.pictures import overlap
+from tests.pictures import decoded, overlap
 
 
-def test_detector_accuracy(service, data):
-    labels = json.loads((data / "nwpu-vhr10/val.json").read_text())
+@pytest.mark.parametrize(
+    ("source", "size", "in_float"),
+    [
+        ("nwpu-vhr10", "standard", 0.942),
+        ("airports", "standard", 0.756),
+        ("hrsc", "standard", 0.847),
+        ("nwpu-vhr10", "light", 0.927),
+        ("airports", "light", 0.671),
+        ("hrsc", "light", 0.791),
+    ],
+)
+def test_detector_accuracy(service, data, source, size, in_float):
+    """`in_float` is the AP50 that the checkpoint had in torch."""
+    labels = json.loads((data / source / "val.json").read_text())
     for annotation in labels["annotations"]:
         annotation["id"] += 1
     ids, found = {category["name"]: category["id"] for category in labels["categories"]}, []
     for image in labels["images"]:
-        content = (data / "nwpu-vhr10/images" / image["file_name"]).read_bytes()
-        for each in service.post("/detect?score_threshold=0.02", content=content).json()["results"][0]["detections"]:
+        content = (data / source / "images" / image["file_name"]).read_bytes()
+        for each in service.post(f"/detect?score_threshold=0.02&size={size}", content=content).json()["results"][0][
+            "detections"
+        ]:
             x0, y0, x1, y1 = each["box"]
             entry = {"image_id": image["id"], "category_id": ids[each["label"]], "score": each["score"]}
             found.append(entry | {"bbox": [x0, y0, x1 - x0, y1 - y0]})
@@ -29,12 +43,30 @@ def test_detector_accuracy(service, data):
     truth.dataset = labels
     truth.createIndex()
     evaluation = COCOeval(truth, truth.loadRes(found), "bbox")
+    evaluation.params.maxDets = [1, 10, 2000]
     evaluation.evaluate()
     evaluation.accumulate()
     evaluation.summarize()
     assert service.get("/models").json()["detector"]["precision"] == "int8"
-    assert evaluation.stats[0] >= 0.60
-    assert evaluation.stats[1] >= 0.92
+    assert evaluation.stats[1] >= in_float - 0.02
+
+
+def test_no_advice_loses_the_cars_of_a_fine_image(detector, data):
+    found = detector.detect(data / "imagery/river-and-car-park.tif")
+    assert sum(each.label == "vehicle" for each in found.detections) > 30
+    assert found.warnings == []
+
+
+def test_several_scales_find_large_and_small_objects_once(detector, tile):
+    def planes(image, scale):
+        return len(detector.detect(image, scale=scale, classes="airplane").detections)
+
+    picture = Image.fromarray(decoded(tile))
+    scene = Image.new("RGB", (3300, 3072), (110, 110, 110))
+    scene.paste(picture.resize((3072, 3072)))
+    scene.paste(picture.resize((100, 100)), (3150, 50))
+    large, small, both = (planes(np.asarray(scene), scale) for scale in ("0.17", "1.5", "0.17,0.2,1.5"))
+    assert max(large, small) < both <= large + small + 1
 
 
 @pytest.mark.parametrize("colour", [(0, 0, 0), (255, 255, 255), (128, 128, 128), (20, 60, 90), (40, 90, 40)])

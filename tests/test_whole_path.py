@@ -1,11 +1,14 @@
 """Train, distil, export, serve and request, with tiny models."""
 
 import json
+import os
+import re
 from pathlib import Path
 
 import pytest
 
 from skydew import Ranker
+from skydew.bundle import Bundle
 from skydew.export.checks import ExportError
 from skydew.export.exporting import export_bundle
 from skydew.models.checkpoint import Checkpoint
@@ -23,29 +26,58 @@ def distil(recipe, teacher_changes, student_changes):
     return Path(skydew("train", recipe, *changes).stdout.strip())
 
 
-def test_detector(tmp_path):
-    teacher = ["network.widths=[16,16,32,32]", "training.steps=200", "training.batch_size=8"]
+@pytest.mark.parametrize("seed", os.environ.get("SKYDEW_TEST_SEEDS", "0").split(","))
+def test_detector(tmp_path, seed):
+    shared = [f"training.seed={seed}", "training.batch_size=8"]
+    teacher = ["network.widths=[16,16,32,32]", "training.steps=200"]
     student = [
         "distillation.inherit=true",
         "network.stem_kernel=5",
         "distillation.soft_label_weight=1",
         "training.steps=120",
     ]
-    checkpoint = distil(write_recipe("detector", tmp_path), teacher, [*student, "training.batch_size=8"])
+    checkpoint = distil(write_recipe("detector", tmp_path), teacher + shared, student + shared)
     bundle = tmp_path / "models" / "detector"
-    printed = skydew("export", checkpoint, bundle, "--budget-ms=0", "--no-int8").stdout
-    assert all(part in printed.splitlines()[0] for part in ("Dropped", "teacher", "adapters"))
+    bundle.mkdir(parents=True)
+    (bundle / "student.pt").write_text("of an earlier model")
+    printed = skydew("export", tmp_path / "teacher", bundle, "--light", checkpoint, "--budget-ms=0", "--no-int8").stdout
+    assert all(part in printed.splitlines()[1] for part in ("Dropped", "teacher", "adapters"))
+    assert not (bundle / "student.pt").exists()
+    assert Bundle.read(bundle).manifest.light.accuracy["AP50"] > 0.9
 
     labels = tmp_path / "val" / "labels.json"
     scored = json.loads(skydew("evaluate", bundle, labels, "--json", "--plots", tmp_path / "plots").stdout)
     assert scored["all"]["AP50"] > 0.9
     assert {path.name for path in (tmp_path / "plots").iterdir()} == {"precision-recall.png", "mistakes.png"}
     with Service(models=bundle.parent) as service:
-        answer = service.post("/detect", content=(tmp_path / "val/images/0.png").read_bytes()).json()
+        answer = service.post("/detect?size=light", content=(tmp_path / "val/images/0.png").read_bytes()).json()
+        assert "no rectangles" in problem(service.post("/detect?oriented=true"), 422, "invalid_value")
         assert "no ranker" in problem(service.post("/rank", json={"candidates": []}), 404, "model_not_loaded")
     red = next(found for found in answer["results"][0]["detections"] if found["label"] == "red")
     x, y, side, _ = json.loads(labels.read_text())["annotations"][0]["bbox"]
     assert overlap(red["box"], (x, y, x + side, y + side)) > 0.5
+
+
+def test_a_fine_tuned_detector_is_served_in_int8_and_keeps_its_parents_terms(tmp_path):
+    recipe = write_recipe("detector", tmp_path)
+    recipe.write_text(re.sub("network = .*", 'start_from = "default-light"', recipe.read_text()))
+    changes = ["training.steps=150", "training.batch_size=8", "training.learning_rate=0.002", "network.input_scale=1"]
+    export_bundle(train(read_recipe(recipe, changes)), tmp_path / "models/detector", 0)
+    with Service(models=tmp_path / "models") as service:
+        described = service.get("/models").json()["detector"]
+        found = service.post("/detect", content=(tmp_path / "val/images/0.png").read_bytes()).json()["results"][0]
+    assert (described["precision"], sorted(each["label"] for each in found["detections"])) == ("int8", ["blue", "red"])
+    assert described["accuracy"]["AP50"] > 0.9
+    assert "research only" in described["training_data"]["terms"]
+
+
+def test_a_detector_that_finds_nothing_is_not_exported(tmp_path):
+    checkpoint = Checkpoint.load(train(read_recipe(write_recipe("detector", tmp_path))))
+    checkpoint.weights["student.head.classes.bias"].fill_(-100)
+    checkpoint.save(tmp_path / "blind.pt")
+    with pytest.raises(ExportError, match="finds none"):
+        export_bundle(tmp_path / "blind.pt", tmp_path / "bundle", 0)
+    assert not (tmp_path / "bundle").exists()
 
 
 def test_ranker(tmp_path):

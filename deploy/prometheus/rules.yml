@@ -39,3 +39,7 @@ groups:
         expr: increase(skydew_model_reloads_total{result="refused"}[10m]) > 0
         labels: { severity: ticket }
         annotations: { summary: "A new {{ $labels.task }} was refused; the log says why" }
+      - alert: SkydewProcessesLost
+        expr: increase(skydew_process_restarts_total[15m]) > 2
+        labels: { severity: ticket }
+        annotations: { summary: "{{ $labels.instance }} keeps losing its {{ $labels.role }} processes; the log says how" }

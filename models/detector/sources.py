@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+from skydew.detection.imagery.image import Rendering
 from skydew.errors import InvalidValueError
 from skydew.models.detector.blocks import hold_out
 from skydew.models.detector.labels import read_backgrounds, read_labels
-from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet, Rendering
+from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
 from skydew.models.detector.recipe import Data, LabelSource, TrainingSource
 
 _log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import asyncio
 import hmac
 import random
 import re
-from time import perf_counter
+from time import perf_counter, thread_time
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -97,7 +97,7 @@ class Gateway:
             fault = error if isinstance(error, SkydewError) else internal_error(request_id)
             code, reply = fault.code, problem(fault, request_id, target.route)
             del fault  # Its traceback holds this frame, and the cycle would hold the upload.
-        if code == "overloaded" and (delay := self._refusals.delay(perf_counter())):
+        if code == "overloaded" and (delay := self._refusals.delay(perf_counter(), thread_time())):
             await asyncio.sleep(delay)
         now = perf_counter()
         spent = exchange.seconds | {"total": now - exchange.arrived}

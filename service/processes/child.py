@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NamedTuple
 
-from skydew.allocator import reuse_blocks_up_to
+from skydew.allocator import reuse_blocks_up_to, share_one_heap
 from skydew.bundle import Bundle
 from skydew.service.board import Board, Gauge
 from skydew.service.monitoring.logs import JsonLog, start_logging
@@ -93,6 +93,7 @@ class Context:
             signal.signal(number, signal.SIG_IGN)
         channel = Connection(sys.stdin.fileno())
         setup: Setup = channel.recv()
+        share_one_heap()
         reuse_blocks_up_to(8 << 20)
         # The longest that a thread waits for the interpreter; by default, 5 ms.
         sys.setswitchinterval(0.0003)

@@ -10,7 +10,7 @@ from typing import Any
 
 import uvloop
 
-from skydew.allocator import shorten_collections
+from skydew.allocator import release_free_memory, shorten_collections
 from skydew.errors import SkydewError
 from skydew.service.board import SUPERVISOR, Gauge
 from skydew.service.http.gateway import Gateway
@@ -45,6 +45,7 @@ class _Front:
         if isinstance(message, Serve):
             self._loaded = {name: self._loaded[name] for name in message.names}
             self._inference.catalogue = Catalogue(dict(self._loaded), message.routing)
+            release_free_memory()
             if not self._ready.is_set():
                 shorten_collections()
                 lower_priority(PATIENT_WORK)

@@ -32,9 +32,9 @@ def _state(paths: list[Path]) -> _State:
 
 
 class ModelFolder:
-    """`load` gives a bundle to the front processes, and raises if they cannot serve it."""
+    """`load` gives a bundle to the front processes, and returns what to keep of it, or raises."""
 
-    def __init__(self, folder: Path, board: Board, load: Callable[[str, Bundle], None]) -> None:
+    def __init__(self, folder: Path, board: Board, load: Callable[[str, Bundle], Bundle]) -> None:
         self._folder, self._board, self._load = folder, board, load
         self.bundles: dict[str, Bundle] = {}
         self.routing = Routing()
@@ -75,7 +75,7 @@ class ModelFolder:
             bundle = Bundle.of_task(task, path) if task else Bundle.read(path)
             if old and old.manifest == bundle.manifest:
                 return False
-            self._load(name, bundle)
+            bundle = self._load(name, bundle)
         except Exception as error:  # Whatever a bundle does, the old one must keep serving.
             self._refuse(name, task or "unknown", error)
             return False

@@ -13,6 +13,7 @@ from time import perf_counter
 from types import FrameType
 from typing import Any
 
+from skydew.allocator import release_free_memory
 from skydew.bundle import BUDGET_MS, Bundle, default_folder
 from skydew.errors import BundleError
 from skydew.service.board import BULK, FIRST_FRONT, SUPERVISOR, Board, Gauge, create_board
@@ -71,7 +72,7 @@ class _Supervisor:
     def _fronts(self) -> list[Child]:
         return [child for row, child in self.watchdog.children().items() if row != BULK]
 
-    def _load(self, name: str, bundle: Bundle) -> None:
+    def _load(self, name: str, bundle: Bundle) -> Bundle:
         """One front tries it first, so that a bundle that crashes takes only that one."""
         fronts = self._fronts()
         [described] = _ask(fronts[:1], Load(name, bundle)) or ["the process that was loading it ended"]
@@ -81,9 +82,11 @@ class _Supervisor:
         _log.info("model loaded", extra={"fields": {"model": name} | described})
         if (fastest := min(described["warm_up_ms_by_size"].values())) > BUDGET_MS:
             _log.warning("the %s takes %.0f ms on this machine, over the budget of %g ms", name, fastest, BUDGET_MS)
+        return bundle.running_in(described["precision"])
 
     def _publish(self, fronts: list[Child]) -> None:
         _ask(fronts, Serve(list(self._folder.bundles), self._folder.routing))
+        release_free_memory()
 
     def start(self) -> None:
         """The port opens only once the models are warm."""

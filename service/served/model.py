@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, ClassVar, NamedTuple
 
@@ -78,9 +78,8 @@ class ServedModel(ABC):
         self.graphs = self._load(bundle)
         self.costs = self._warm_up()
         """The seconds that the reference request takes."""
-        used = {self.manifest.students[size].graphs[graph.precision] for size, graph in self.graphs.items()}
-        self.bundle = replace(bundle, files={file: graph * (file in used) for file, graph in bundle.files.items()})
-        """For the bulk process, without the graphs that this machine does not run."""
+        self.bundle = bundle.running_in(self.graphs["standard"].precision)
+        """For the bulk process."""
 
     def _warm_up(self) -> dict[Size, float]:
         """The sizes take turns, and the best time counts: other load must not distort their ratio."""

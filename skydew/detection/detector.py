@@ -13,8 +13,8 @@ from skydew.answers import Notice
 from skydew.bundle import Bundle, Device, Size, StrPath
 from skydew.cores import usable_cores
 from skydew.detection.geography import geojson
-from skydew.detection.geography.georeference import Placement, place
-from skydew.detection.imagery.image import Image, Mapper
+from skydew.detection.geography.georeference import Placement, contradiction, place
+from skydew.detection.imagery.image import Image, Mapper, Rendering
 from skydew.detection.imagery.reading import ImageInput, open_image
 from skydew.detection.objects.advice import resolution_advice
 from skydew.detection.objects.student import Student
@@ -44,6 +44,8 @@ class Detector:
     def __init__(self, bundle: Bundle, device: Device = "auto") -> None:
         self.manifest, self.classes = bundle.manifest, bundle.manifest.classes or []
         self.students = {size: Student(bundle, size, device) for size in self.manifest.students}
+        trained = self.students["standard"].scanner.preprocessing
+        self._learnt = Rendering(trained.bands, trained.value_range)
         self.score_threshold = self.students["standard"].score_threshold
 
     @classmethod
@@ -85,14 +87,14 @@ class Detector:
     def open(self, image: ImageInput, name: str | None, options: DetectOptions) -> Iterator[Scene]:
         """Check all that the header can tell, before any pixel is decoded."""
         with naming(name):
-            opened = open_image(image, options.bands, options.value_range)
+            opened = open_image(image, options.bands, options.value_range, self._learnt)
         with opened:
             with naming(name):
                 placement = self._place(opened, name, options)
             yield Scene(name, opened, placement)
 
     def _place(self, image: Image, name: str | None, options: DetectOptions) -> Placement | None:
-        placement = place(image.source.placement(), options, name, image.width, image.height)
+        placement = place(stated := image.source.placement(), options, name, image.width, image.height)
         if placement is None:
             if options.format == "geojson":
                 raise InvalidValueError("GeoJSON needs georeferencing; send a GeoTIFF, or add tile, or bounds with crs")
@@ -103,6 +105,8 @@ class Detector:
             if options.format == "geojson" or options.crs:
                 raise
             return None  # A local grid, say: boxes in pixels are still good.
+        if moved := contradiction(stated, placement, image.width, image.height):
+            image.warnings.append(moved)
         sizes = self.manifest.object_sizes or {}
         if advice := resolution_advice({c: sizes.get(c) for c in options.classes or self.classes}, own, options.scale):
             image.warnings.append(advice)

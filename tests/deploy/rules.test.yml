@@ -32,6 +32,7 @@ tests:
       - { series: 'skydew_request_duration_seconds_bucket{endpoint="rank", class="online", le="0.03"}', values: 0x60 }
       - { series: 'up{job="skydew", instance="a"}', values: 1 1 0 0 0 }
       - { series: 'skydew_model_reloads_total{task="ranker", result="refused"}', values: 0 0 1 1 1 }
+      - { series: 'skydew_process_restarts_total{role="front", instance="a"}', values: 0 1 2 3 4 }
     alert_rule_test:
       - { eval_time: 30m, alertname: SkydewFastBurn }
       - { eval_time: 30m, alertname: SkydewSlowBurn }
@@ -45,3 +46,8 @@ tests:
         exp_alerts:
           - exp_labels: { severity: ticket, task: ranker, result: refused }
             exp_annotations: { summary: A new ranker was refused; the log says why }
+      - eval_time: 4m
+        alertname: SkydewProcessesLost
+        exp_alerts:
+          - exp_labels: { severity: ticket, role: front, instance: a }
+            exp_annotations: { summary: a keeps losing its front processes; the log says how }

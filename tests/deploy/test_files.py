@@ -12,7 +12,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from tests.serving import ROOT, free_port, is_listening, run, tool, until
+from tests.serving import PRETRAINED, ROOT, Service, free_port, is_listening, run, tool, until
 
 
 def test_compose():
@@ -46,20 +46,36 @@ def test_kubernetes_manifests_match_the_schemas():
         kubernetes_validate.validate(documents[1] | {"spec": {"prots": []}}, "1.34", strict=True)
 
 
+def test_the_kserve_runtime_has_a_valid_container_that_speaks_v2():
+    runtime = yaml.safe_load((ROOT / "deploy/kubernetes/kserve.yaml").read_text().partition("\n---")[0])["spec"]
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": runtime["containers"]}}
+    kubernetes_validate.validate(pod, "1.34", strict=True)
+    assert runtime["protocolVersions"] == ["v2"]
+
+
 def test_alert_rules():
     assert "SUCCESS" in run(tool("promtool"), "test", "rules", ROOT / "tests/deploy/rules.test.yml").stdout
 
 
-def test_every_dashboard_query_gives_data_from_a_real_prometheus(service, tile, tmp_path):
+@pytest.fixture
+def shadowed(tmp_path):
+    models = shutil.copytree(PRETRAINED, tmp_path / "models")
+    (models / "next").symlink_to("detector")
+    (models / "routing.toml").write_text('detect.shadow = "next"')
+    with Service(models=models) as service:
+        yield service
+
+
+def test_every_dashboard_query_gives_data_from_a_real_prometheus(shadowed, tile, tmp_path):
     prometheus, port = tool("prometheus"), free_port()
     settings = shutil.copytree(ROOT / "deploy/prometheus", tmp_path / "settings") / "prometheus.yml"
-    text = settings.read_text().replace("skydew:8000", f"127.0.0.1:{service.port}")
+    text = settings.read_text().replace("skydew:8000", f"127.0.0.1:{shadowed.port}")
     settings.write_text(text.replace("15s", "1s").replace("5s", "1s"))
     dashboard = json.loads((ROOT / "deploy/grafana/provisioning/dashboards/skydew.json").read_text())
     queries = [target["expr"].replace("$__rate_interval", "1m") for p in dashboard["panels"] for target in p["targets"]]
 
     def has_data(query):
-        service.post("/detect", content=tile)
+        shadowed.post("/detect", content=tile)
         answer = httpx.get(f"http://127.0.0.1:{port}/api/v1/query", params={"query": query}, trust_env=False)
         return answer.is_success and any(each["value"][1] != "NaN" for each in answer.json()["data"]["result"])
 

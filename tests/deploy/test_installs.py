@@ -9,6 +9,7 @@ import subprocess
 import sys
 import zipfile
 
+import numpy as np
 import pytest
 
 from tests.serving import ROOT, Service, free_port, is_listening, run, tool, until
@@ -107,3 +108,17 @@ def test_the_readmes_commands(clone):
     assert found["results"][0]["detections"]
     assert ranked["ranking"]
     assert "torch" not in run(clone / ".venv/bin/pip", "list").stdout
+
+
+def test_the_real_v2_clients_get_the_native_answers(service, tmp_path):
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run(tmp_path / "venv/bin/pip", "install", "--no-compile", "tritonclient[http]", "kserve")
+    image, search = ROOT / "examples/tile.jpg", ROOT / "examples/fuzzy-search.json"
+    command = tmp_path / "venv/bin/python", ROOT / "tests/deploy/v2_clients.py", service.port, image, search
+    answers = json.loads(run(*command, env=os.environ | {"NO_PROXY": "127.0.0.1"}).stdout.splitlines()[-1])
+    found = service.post("/detect", content=image.read_bytes()).json()["results"][0]["detections"]
+    ranked = service.post("/rank", content=search.read_bytes()).json()["ranking"]
+    for (labels, scores, boxes), ranking in zip(answers["detector"], answers["ranker"], strict=True):
+        assert labels == [each["label"] for each in found]
+        assert np.column_stack([scores, boxes]) == pytest.approx(np.array([[e["score"], *e["box"]] for e in found]))
+        assert ranking == [[each[key] for each in ranked] for key in ("id", "score")]

@@ -13,10 +13,9 @@ from skydew.export import checks
 from skydew.export.detector import graph_of
 from skydew.export.folding import FoldedDetector
 from skydew.export.quantising import quantise
-from skydew.export.writing import assemble, write_bundle
+from skydew.export.writing import Built, assemble, write_bundle
 from skydew.models.detector.network import DetectorNetwork
 from skydew.models.detector.recipe import Architecture
-from skydew.models.recipe import Provenance
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, 128, 160, 3), np.uint8)
 
@@ -84,14 +83,15 @@ def test_int8_loss():
 def test_latency(monkeypatch):
     clock = iter(np.arange(1e4) * 0.04)
     monkeypatch.setattr(time, "perf_counter", lambda: next(clock))
-    assert checks.check_latency(lambda: None, 50).p99_ms == checks.check_latency(lambda: None, 0).p99_ms == 40
+    assert [checks.check_latency([lambda: None], budget)[0].p99_ms for budget in (50, 0)] == [40, 40]
+    assert [each.p99_ms for each in checks.check_latency([lambda: next(clock), lambda: None], 50)] == [80, 40]
     with pytest.raises(checks.ExportError, match="over the budget of 30 ms"):
-        checks.check_latency(lambda: None, 30)
+        checks.check_latency([lambda: None], 30)
 
 
 def test_the_folder_holds_a_whole_bundle_after_every_step_of_writing(tmp_path, monkeypatch):
     old, new = (
-        assemble({"int8": name.encode(), "float32": name.encode() * 2}, Provenance(), task="detector", name=name)
+        assemble({"standard": Built({"int8": name.encode(), "float32": name.encode() * 2})}, task="detector", name=name)
         for name in ("old", "new")
     )
     write_bundle(old, tmp_path)
@@ -107,3 +107,12 @@ def test_the_folder_holds_a_whole_bundle_after_every_step_of_writing(tmp_path, m
     write_bundle(new, tmp_path)
     assert seen == [old] * 4 + [new] * 4
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_version_covers_the_settings_but_not_the_measurements():
+    def version(**described):
+        return assemble({"standard": Built({"int8": b"graph"}, described)}, task="detector", name="a").manifest.version
+
+    assert (
+        version(score_threshold=0.4) != version(score_threshold=0.5) == version(score_threshold=0.5, accuracy={"AP": 1})
+    )

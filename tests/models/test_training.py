@@ -31,12 +31,12 @@ def weights(run_folder):
 def test_a_killed_run_resumes_to_the_same_weights(student, tmp_path):
     changes = ["training.steps=40", "training.save_every=1", "training.optimizer=muon"]
     train(read_recipe(student, [*changes, f"output={tmp_path}/whole"]))
-    changes.append(f"output={tmp_path}/killed")
+    changes += [f"output={tmp_path}/killed", "training.workers=2"]
     with subprocess.Popen([*SKYDEW, "train", student, *(f"--set={change}" for change in changes)]) as process:
         until((tmp_path / "killed/last.pt").exists, 120)
         process.kill()
     assert Checkpoint.load(tmp_path / "killed/last.pt").step < 40
-    train(read_recipe(student, changes))
+    train(read_recipe(student, changes[:-1]))
     torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "whole"), rtol=0, atol=0)
     with pytest.raises(InvalidValueError, match=r"differs in training\.seed"):
         train(read_recipe(student, [*changes, "training.seed=1"]))

@@ -1,141 +1,161 @@
-"""The policy on a fake clock. A tile takes 8 ms and a ranking 2 ms."""
+"""Scheduling on a fake clock. A tile takes 8 ms and a ranking 2 ms."""
 
 import heapq
 import random
+from collections import Counter
 
 import pytest
 
-from skydew.service.policy import Policy, Ticket, Verdict
-from skydew.service.slo import Objective
+from skydew.service.scheduling.forecast import Ticket
+from skydew.service.scheduling.policy import Elsewhere, Policy, Verdict
+from skydew.service.scheduling.refusals import RefusalPace
+from skydew.service.scheduling.turns import Fronts, Turns
+
+ALONE = Elsewhere()
 
 
-def policy(workers=2, max_queued=100):
-    return Policy(workers, max_queued, {"detect": 0.008, "rank": 0.002})
+def tile(now=0.0, allowed=0.03, costs=(0.008,), lost=0.0):
+    return Ticket("detector", costs, True, now - lost, allowed, lost)
 
 
-def tile(now=0.0, allowed=0.03):
-    return Ticket("detect", 1, True, now, allowed)
+def patient(now=0.0, memory=0):
+    return Ticket("detector", [0.008], False, now, 600, memory=memory)
 
 
-def patient(now=0.0, size=1):
-    return Ticket("detect", size, False, now, 600)
+def admitted(policy, *tickets, now=0.0, elsewhere=ALONE):
+    return [policy.admit(ticket, now, elsewhere) is Verdict.ADMITTED for ticket in tickets]
+
+
+def started(policy, now=0.0, elsewhere=ALONE):
+    return list(iter(lambda: policy.start_next(now, elsewhere), None))
 
 
 def test_a_free_worker_sheds_nothing_however_slow_the_machine():
-    slow = Policy(2, 100, {"detect": 5.0})
-    assert [slow.admit(tile(), 0) for _ in range(3)] == [Verdict.ADMITTED, Verdict.ADMITTED, Verdict.TOO_LATE]
+    assert admitted(Policy(2, 100), *(tile(costs=[5]) for _ in range(3))) == [True, True, False]
 
 
 def test_admission_follows_the_predicted_finish():
-    queue = policy()
-    # Six finish by 24 ms, and a seventh would at 32 ms.
-    assert [queue.admit(tile(), 0) for _ in range(7)] == [Verdict.ADMITTED] * 6 + [Verdict.TOO_LATE]
-    assert queue.admit(patient(), 0) is Verdict.ADMITTED
+    assert admitted(Policy(2, 100), *(tile() for _ in range(7)), patient()) == [True] * 6 + [False, True]
 
 
-@pytest.mark.parametrize(
-    ("refusals", "later", "verdict"), [(3, 0, Verdict.ADMITTED), (4, 0, Verdict.TOO_LATE), (4, 0.3, Verdict.ADMITTED)]
-)
+@pytest.mark.parametrize(("refusals", "later", "verdict"), [(3, 0, True), (4, 0, False), (4, 0.3, True)])
 def test_admission_keeps_a_margin_only_just_after_several_refusals(refusals, later, verdict):
-    queue = policy()
-    for _ in range(2):
-        queue.admit(tile(), 0)
-    assert {queue.admit(tile(allowed=0.001), 0) for _ in range(refusals)} == {Verdict.TOO_LATE}
+    policy = Policy(2, 100)
+    assert admitted(policy, tile(), tile(), *(tile(allowed=0.001) for _ in range(refusals)))[2:] == [False] * refusals
     # A tile would finish at 16 ms, and a ranking at 10 ms.
-    assert queue.admit(tile(later), later) is verdict
-    assert queue.admit(Ticket("rank", 1, True, later, 0.03), later) is Verdict.ADMITTED
+    assert admitted(policy, Ticket("ranker", [0.002], True, later, 0.03), tile(later), now=later) == [True, verdict]
 
 
-def test_the_queue_is_capped_whatever_the_deadline_and_online_work_has_its_own_room():
-    queue = policy(max_queued=3)
-    assert [queue.admit(patient(), 0) for _ in range(4)][-2:] == [Verdict.ADMITTED, Verdict.FULL]
-    assert queue.admit(tile(), 0) is Verdict.ADMITTED
+def test_time_lost_unread_counts_once_a_process_stays_behind():
+    policy, verdicts = Policy(1, 100), []
+    for now, lost in ((0, 0.05), (0.06, 0.05), (0.12, 0.05), (0.13, 0), (0.14, 0.05)):
+        verdicts += admitted(policy, tile(now, lost=lost), now=now)
+        for ticket in started(policy, now):
+            policy.finish(ticket, now + 0.008)
+    assert verdicts == [True, True, False, True, True]
 
 
-def test_small_work_goes_first_and_keeps_a_worker():
-    queue, first, second, small = policy(), patient(), patient(), tile()
-    for ticket in (first, second, small):
-        queue.admit(ticket, 0)
-    assert [queue.next_step(0), queue.next_step(0)] == [small, first]
-    queue.finish(small, 0.008)
-    assert queue.next_step(0.008) is None
-    assert queue.next_step(1.5) is second
+def test_the_whole_services_queue_is_capped_and_online_work_has_its_own_room():
+    policy, others = Policy(2, 3), Elsewhere(queued_patient=1)
+    assert [policy.admit(patient(), 0, others) for _ in range(3)][-2:] == [Verdict.ADMITTED, Verdict.FULL]
+    assert admitted(policy, tile(), elsewhere=others) == [True]
 
 
-def test_a_withdrawn_ticket_never_starts():
-    queue, ticket = policy(), tile()
-    queue.admit(ticket, 0)
-    assert queue.withdraw(ticket)
-    assert queue.next_step(0) is None
+def test_online_work_goes_first_and_never_waits_for_patient_work():
+    policy, first, second, tiles = Policy(1, 100), patient(), patient(), [tile(), tile()]
+    admitted(policy, first, second, tiles[0])
+    assert started(policy) == [tiles[0]]
+    policy.finish(tiles[0], 0.008)
+    assert started(policy, 0.008) == [first]
+    admitted(policy, tiles[1], now=0.009)
+    assert started(policy, 0.009) == [tiles[1]]
+    policy.finish(second, 0.01)
+    assert not policy.queued[False]
 
 
-def test_a_scene_uses_every_core_until_small_work_comes():
-    queue = policy()
-    assert [queue.take_turn(0) for _ in range(3)] == [True, True, False]
-    small = tile()
-    assert queue.admit(small, 0) is Verdict.ADMITTED
-    assert queue.next_step(0) is small
-    queue.end_turn()
-    queue.finish(small, 0.008)
-    assert not queue.take_turn(0.01)
-    assert queue.take_turn(1.1)
+def test_patient_work_moves_when_online_work_never_stops():
+    policy, waiting = Policy(1, 100), patient()
+    admitted(policy, waiting, tile(allowed=9), tile(allowed=9))
+    assert waiting not in started(policy, 0.1)
+    assert started(policy, 0.3) == [waiting]
 
 
-@pytest.mark.parametrize(("taken", "turns"), [(0.02, [True] * 5), (0.025, [True, False, True, False, True])])
-def test_scenes_slow_down_for_a_second_after_a_close_call(taken, turns):
-    queue = policy()
-    queue.admit(tile(), 0)
-    queue.finish(queue.next_step(0), taken)
-    granted = []
-    for now in (0.7, 0.8, 0.96, 1.0, 1.03):
-        granted.append(queue.take_turn(now))
-        if granted[-1]:
-            queue.end_turn()
-    assert granted == turns
+@pytest.mark.parametrize(("idle", "running"), [(0, 1), (1, 2), (9, 2)])
+def test_a_process_borrows_idle_workers(idle, running):
+    policy = Policy(1, 100)
+    admitted(policy, tile(), tile(), tile())
+    assert len(started(policy, 0, Elsewhere(idle))) == running
 
 
-def test_slower_lanes_still_move_when_online_work_never_stops():
-    queue, waiting = policy(workers=1), patient()
-    for ticket in (waiting, tile(allowed=9), tile(allowed=9)):
-        queue.admit(ticket, 0)
-    assert queue.take_turn(0)
-    queue.end_turn()
-    queue.finish(queue.next_step(0.1), 0.11)
-    assert not queue.take_turn(0.11)
-    assert queue.take_turn(0.3)
-    assert queue.next_step(0.3) is waiting
+def test_large_work_waits_for_memory_and_keeps_bodies_from_taking_it():
+    policy, room, tickets = Policy(3, 100), Elsewhere(free_memory=100), [patient(0, size) for size in (40, 70, 101)]
+    assert admitted(policy, *tickets, elsewhere=room) == [True, True, False]
+    assert (started(policy, 9, room), policy.reserved_memory) == (tickets[:1], 70)
+    policy.finish(tickets[0], 10)
+    assert started(policy, 10, room) == tickets[1:2]
 
 
-def test_one_stall_barely_moves_the_estimate():
-    queue = policy()
-    queue.admit(tile(), 0)
-    queue.finish(queue.next_step(0), 10)
-    assert queue.costs["detect"] == pytest.approx(0.008 * 1.3)
+def simulate(rate, costs, slowness=lambda now: 1, seconds=60):
+    """Two workers at Poisson arrivals. Gives when each answer was asked for, its latency and its size."""
+    policy, rng, running, answers, now = Policy(2, 100), random.Random(0), [], [], 0.0
+
+    def start(at):
+        for ticket in started(policy, at):
+            heapq.heappush(running, (at + costs[ticket.choice] * slowness(at) * rng.uniform(0.85, 1.15), ticket))
+
+    while now < seconds:
+        now += rng.expovariate(rate(now))
+        while running and running[0][0] <= now:
+            ended, ticket = heapq.heappop(running)
+            policy.finish(ticket, ended)
+            answers.append((ticket.arrived, ended - ticket.arrived, ticket.choice))
+            start(ended)
+        admitted(policy, tile(now, costs=costs), now=now)
+        start(now)
+    return answers
 
 
 def test_at_three_times_capacity_goodput_holds_and_answers_are_in_time():
-    """Tiles really take about 10 ms, which the policy has to learn."""
-    queue, rng, running, latencies, now = policy(), random.Random(0), [], [], 0.0
-
-    def start(at):
-        while len(running) < 2 and (ticket := queue.next_step(at)):
-            heapq.heappush(running, (at + rng.uniform(0.008, 0.012), ticket))
-
-    while now < 10:
-        now += rng.expovariate(600)
-        while running and running[0][0] <= now:
-            ended, ticket = heapq.heappop(running)
-            queue.finish(ticket, ended)
-            latencies.append(ended - ticket.arrived)
-            start(ended)
-        queue.admit(tile(now), now)
-        start(now)
+    """Tiles really take a quarter longer, which the policy has to learn."""
+    latencies = [latency for _, latency, _ in simulate(lambda _: 600, [0.016, 0.008], lambda _: 1.25, 10)]
     assert sum(latency <= 0.03 for latency in latencies) >= max(0.9 * 2000, 0.99 * len(latencies))
 
 
-def test_the_objective_forgets_what_leaves_its_window():
-    objective = Objective(["detect"], 10)
-    for second, good in [(0, False), *[(5, True)] * 98]:
-        objective.record("detect", good, second)
-    assert objective.report(6)["endpoints"]["detect"] == {"eligible": 99, "good": 98, "met": False}
-    assert objective.report(11)["endpoints"]["detect"] == {"eligible": 98, "good": 98, "met": True}
+@pytest.mark.parametrize(
+    ("rate", "standard", "least", "most"),
+    [(2, 0.018, 0.95, 1), (2, 0.032, 0, 0), (20, 0.008, 0.99, 1), (90, 0.018, 0, 0.2)],
+)
+def test_the_standard_student_answers_where_it_is_in_time(rate, standard, least, most):
+    answers = simulate(lambda _: rate, [standard, 0.007])
+    assert least <= Counter(choice for *_, choice in answers)[0] / len(answers) <= most
+    assert sum(latency <= 0.03 for _, latency, _ in answers) >= 0.99 * len(answers)
+
+
+def test_the_standard_student_comes_back_after_a_slow_spell():
+    answers = simulate(lambda now: 200 if now < 5 else 2, [0.016, 0.008], lambda now: 3 if now < 5 else 1)
+    assert {choice for arrived, _, choice in answers if arrived > 9} == {0}
+
+
+def test_bulk_work_uses_every_core_until_online_work_comes():
+    fronts = Fronts()
+    turns = Turns(2, lambda: fronts)
+    assert [turns.take(0) for _ in range(3)] == [True, True, False]
+    turns.give_back()
+    fronts = Fronts(last_online=0)
+    assert [turns.take(0.5), turns.take(1.1)] == [False, True]
+
+
+@pytest.mark.parametrize("fronts", [Fronts(last_close_call=0.65), Fronts(busy=2)])
+def test_bulk_work_slows_down_under_pressure_but_never_stops(fronts):
+    turns, granted = Turns(2, lambda: fronts), []
+    for now in (0.7, 0.8, 0.96, 1.0):
+        granted.append(turns.take(now))
+        if granted[-1]:
+            turns.give_back()
+    assert granted == [True, False, True, False]
+
+
+@pytest.mark.parametrize(("busy", "longest"), [(0.1, 0), (0.9, 3)])
+def test_refusals_are_paced_only_while_the_event_loop_is_the_limit(busy, longest):
+    pace = RefusalPace()
+    assert max(pace.delay(step / 1000, busy * step / 1000) for step in range(2000)) == pytest.approx(longest)

@@ -1,14 +1,11 @@
 """Shedding, caps, and clients that stall or leave."""
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pytest
 
-from skydew.service.policy import Policy, Verdict
-from skydew.service.scheduler import Job, Scheduler
-from tests.pictures import encoded
+from skydew.ranking.sample import sample_search
+from tests.pictures import encoded, raster
 from tests.serving import Service, problem, until
 
 # Tiny to send, and about a hundred and fifty tiles to compute.
@@ -55,23 +52,41 @@ def test_bytes_are_capped_and_a_stalled_upload_gets_408(tile):
         assert service.metric("skydew_queued_bytes") == 0
 
 
-@pytest.mark.parametrize("size", [1, 100])
-def test_work_for_a_client_that_has_gone_never_runs_and_a_fault_spares_the_worker(size):
-    scheduler, release, outcomes = Scheduler(Policy(1, 9, {"detect": 0.01}), 1), threading.Event(), {}
+def test_a_scene_does_not_make_tiles_be_refused(tile):
+    with Service(deadline_ms=1, max_megapixels=3000) as service, service.start_post("/detect?scale=100", SCENE[1]):
+        until(lambda: service.processes("bulk") and service.metric("skydew_queued_bytes"))
+        assert {service.post("/detect", content=tile).status_code for _ in range(30)} == {200}
 
-    def submit(name, run):
-        job = Job("detect", size, False, 0, 1e12, run=run, done=lambda outcome: outcomes.update({name: outcome}))
-        assert scheduler.submit(job) is Verdict.ADMITTED
-        return job
 
-    submit("faulty", lambda _: release.wait() / 0)
-    scheduler.abandon(submit("gone", lambda _: b"computed"))
-    submit("last", lambda _: b"answer")
-    release.set()
-    until(lambda: "last" in outcomes)
-    scheduler.close()
-    assert (type(outcomes["faulty"]), outcomes["gone"].code, outcomes["last"]) == (
-        ZeroDivisionError,
-        "client_gone",
-        b"answer",
-    )
+def test_the_deadline_or_the_request_chooses_the_size(service, tile):
+    def size(query="", deadline=None, via=service):
+        headers = {"X-Deadline-Ms": deadline} if deadline else {}
+        return via.post(f"/detect{query}", content=tile, headers=headers).json()["model"]["size"]
+
+    before = service.get("/slo").json()["sizes"]["light"]["answers"]
+    assert [size(), size("", "0.5"), size("", "31"), size("?size=light")] == ["standard", "light", "standard", "light"]
+    assert [size("?size=standard", "0.5"), size("?scale=3", "0.5")] == ["standard", "standard"]
+    assert service.get("/slo").json()["sizes"]["light"]["answers"] == before + 2
+    assert service.metric("skydew_model_duration_seconds_count", size="light") >= 2
+    with Service(size="light") as fixed:
+        assert [size("", "5000", fixed), size("?size=standard", None, fixed)] == ["light", "standard"]
+
+
+def test_long_rankings_and_large_bodies_leave_the_front_processes(ranker):
+    with Service() as service:
+        service.post("/rank", json=sample_search(1000))
+        assert not service.processes("bulk")
+        search = sample_search(5000)
+        assert service.post("/rank", json=search).json() == ranker.rank(search).to_dict()
+        assert service.processes("bulk")
+        zeros = b'{"candidates": [' + b"0," * 1_000_000 + b"0]}"
+        assert "MAX_CANDIDATES" in problem(service.post("/rank", content=zeros), 413, "limit_exceeded")
+
+
+def test_what_decoding_holds_counts_against_the_memory_budget():
+    pixels = np.zeros((3000, 3000, 3), np.uint8)
+    with Service(max_memory_bytes=50_000_000) as service:
+        assert service.post("/detect?scale=0.1", content=encoded(pixels, "JPEG")).status_code == 200
+        strip = raster(pixels.astype(np.uint16), blockysize=3000, compress="deflate")
+        for body in (encoded(pixels, "JPEG", progressive=True), encoded(pixels, "WEBP", method=0), strip):
+            assert "MAX_MEMORY_BYTES" in problem(service.post("/detect?scale=0.1", content=body), 413, "limit_exceeded")

@@ -69,7 +69,7 @@ def test_rank_from_a_vendor_with_a_search(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "upgrade Skydew"),
+        ({"format_version": 99}, "upgrade Skydew"),
         ({"checksums": {}}, "checksum"),
         ({"graphs": {"float32": "../other.onnx"}}, "graphs"),
     ],

@@ -4,10 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from skydew.detection.geography.vectors import file_of
+from skydew.detection.imagery.image import Rendering
 from skydew.errors import InvalidValueError
 from skydew.models.detector.labels.coco import read_coco
 from skydew.models.detector.labels.collector import Collector, rows
-from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet, Rendering
+from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
 from skydew.models.detector.labels.deepforest import read_deepforest
 from skydew.models.detector.labels.dota import HEADERS, read_dota
 from skydew.models.detector.labels.layers import is_layer, labelled_parts, read_layer

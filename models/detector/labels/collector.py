@@ -13,10 +13,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from skydew.detection.imagery.image import Rendering
 from skydew.detection.imagery.reading import SUFFIXES, find_images, open_image
 from skydew.detection.objects.geometry import rectangle_corners
 from skydew.errors import InvalidValueError, naming
-from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet, Rendering
+from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
 
 _log = logging.getLogger(__name__)
 _MAX_WARNINGS = 10

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import shapely
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from skydew.detection.geography.georeference import Placement
-from skydew.detection.imagery.image import Image
+from skydew.detection.imagery.image import Image, Rendering
 from skydew.detection.imagery.part import Part
 from skydew.detection.imagery.reading import open_image
 from skydew.detection.imagery.window import Window
@@ -21,13 +21,6 @@ from skydew.errors import InvalidValueError, naming
 
 # An object of which an area holds less than this is neither learnt nor scored there.
 _WHOLE_ENOUGH = 0.7
-
-
-class Rendering(NamedTuple):
-    """How stored values become the colours that a model sees."""
-
-    bands: list[int] | None = None
-    value_range: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)

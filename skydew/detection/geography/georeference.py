@@ -3,6 +3,8 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, Self
 
 import numpy as np
 import rasterio
@@ -14,14 +16,19 @@ from rasterio.errors import RasterioError
 from rasterio.transform import Affine, from_bounds, rowcol, xy
 from rasterio.warp import transform
 
+from skydew.answers import Notice
 from skydew.detection.options import DetectOptions
 from skydew.errors import InvalidValueError
 
 Points = NDArray[np.float64]
+Plain = dict[str, Any]
 
 WGS84 = CRS.from_epsg(4326)
 _EQUATOR_METRES = 2 * math.pi * 6378137
 _MAX_ZOOM = 30
+# Of the image's diagonal. Bounds that were typed with a few digits are no contradiction.
+_SAME_PLACE = 0.02
+_crs_of = lru_cache(16)(CRS.from_wkt)
 _TILE_PATH = re.compile(r"(?:^|[/\\])([0-9]{1,2})[/\\]([0-9]{1,10})[/\\]([0-9]{1,10})(?:@\dx)?(?:\.\w+)?$")
 
 
@@ -62,6 +69,17 @@ class Placement:
             return points
         with rasterio.Env():
             return np.column_stack(rowcol(self.grid, *reproject(points, crs, self.crs).T, op=np.positive)[::-1])
+
+    def to_plain(self) -> Plain:
+        """As JSON's values, for a job's record."""
+        grid = self.grid[:6] if isinstance(self.grid, Affine) else [(p.row, p.col, p.x, p.y) for p in self.grid]
+        return {"grid": grid, "crs": self.crs.to_wkt() if self.crs else None}
+
+    @classmethod
+    def from_plain(cls, plain: Plain) -> Self:
+        grid = plain["grid"]
+        grid = Affine(*grid) if np.ndim(grid) == 1 else [GroundControlPoint(*point) for point in grid]
+        return cls(grid, _crs_of(plain["crs"]) if plain["crs"] else None)
 
     def metres_per_pixel(self, width: int, height: int) -> float:
         """On the ground at the image's centre, which web-map metres are not."""
@@ -109,3 +127,20 @@ def place(own: Placement | None, options: DetectOptions, name: str | None, width
     if own and crs:
         return replace(own, crs=crs)
     return own if own and own.crs else None
+
+
+def contradiction(own: Placement | None, used: Placement, width: int, height: int) -> Notice | None:
+    """Where the options put an image somewhere else than its file does."""
+    if own is None or own is used or not own.crs:
+        return None
+    corners = np.array([(0, 0), (width, 0), (0, height), (width, height)], float)
+    try:
+        (stated, given), metres = (each.to_wgs84(corners) for each in (own, used)), own.metres_per_pixel(width, height)
+    except InvalidValueError:
+        return None
+    degrees = ((given - stated + 180) % 360 - 180) * (math.cos(math.radians(stated[0, 1])), 1)
+    if np.hypot(*degrees.T).max() * _EQUATOR_METRES / 360 <= _SAME_PLACE * math.hypot(width, height) * metres:
+        return None
+    here, there = ("{1:.5f}° N, {0:.5f}° E".format(*each[0]) for each in (stated, given))
+    message = f"the file puts its corner at {here} ({own.crs.to_string():.40}), but the options move it to {there}"
+    return Notice("georeferencing_overridden", f"{message}; leave out crs, bounds and tile to use the file's")

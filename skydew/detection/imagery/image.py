@@ -23,6 +23,13 @@ _STRETCH_SAMPLES = 1 << 20
 _READ_SIDE = 2048
 
 
+class Rendering(NamedTuple):
+    """How stored values become the colours that a model sees."""
+
+    bands: list[int] | None = None
+    value_range: tuple[float, float] | None = None
+
+
 class Patch(NamedTuple):
     pixels: Pixels
     valid: Mask | None
@@ -33,15 +40,25 @@ class Image:
     """`width`, `height` and windows are as displayed."""
 
     def __init__(
-        self, source: Source, bands: list[int] | None = None, value_range: tuple[float, float] | None = None
+        self,
+        source: Source,
+        bands: list[int] | None = None,
+        value_range: tuple[float, float] | None = None,
+        learnt: Rendering | None = None,
     ) -> None:
+        """`learnt` is how the model's training images were rendered. It fills in for what is not given."""
+        learnt = learnt or Rendering()
         self.source = source
         self.width, self.height = displayed_size(source.width, source.height, source.orientation)
         self.warnings: list[Notice] = []
         self.has_data = False
         """Whether a scan has met any pixel that is not nodata."""
-        self._bands = self._choose_bands(bands)
-        self.value_range = value_range
+        if not bands and learnt.bands and max(learnt.bands) > len(source.colours):
+            message = f"the model learnt from bands {learnt.bands}, but the image has only {len(source.colours)}"
+            self.warnings.append(Notice("bands_assumed", f"{message}; set bands"))
+            learnt = learnt._replace(bands=None)
+        self._bands = self._choose_bands(bands or learnt.bands)
+        self.value_range = value_range or learnt.value_range
         if value_range and source.dtype == np.uint8:
             self.warnings.append(Notice("value_range_ignored", "value_range is not applied to an 8-bit image"))
 
@@ -78,18 +95,18 @@ class Image:
             valid = None if valid.all() else as_displayed(valid, source.orientation)
         return Samples(as_displayed(values, source.orientation), valid)
 
-    def measure_range(self, mapper: Mapper = map) -> None:
-        """Choose one stretch for the whole image, where it needs one and none was given."""
+    def measure_range(self, mapper: Mapper = map, windows: Sequence[Window] | None = None) -> None:
+        """Choose one stretch, from the whole image or these windows, where it needs one and none was given."""
         if self.value_range or self.source.dtype == np.uint8:
             return
-        step = math.ceil(math.sqrt(self.width * self.height / _STRETCH_SAMPLES))
+        windows = windows or [window for row in cut(self.width, self.height, _READ_SIDE // 2) for window in row]
+        step = math.ceil(math.sqrt(sum(window.width * window.height for window in windows) / _STRETCH_SAMPLES))
 
         def sample(window: Window) -> NDArray[Any]:
             values, valid = self.samples(window)
             values = values[::step, ::step] if valid is None else values[valid][:: step * step]
             return np.asarray(values[np.isfinite(values)])
 
-        windows = [window for row in cut(self.width, self.height, _READ_SIDE // 2) for window in row]
         seen = np.concatenate(list(mapper(sample, windows)))
         if not len(seen):
             self.value_range = (0.0, 1.0)

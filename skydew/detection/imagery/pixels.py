@@ -28,4 +28,6 @@ def pad(pixels: Pixels, multiple: int) -> Pixels:
     below, right = -pixels.shape[0] % multiple, -pixels.shape[1] % multiple
     if not below and not right:
         return pixels
-    return np.pad(pixels, ((0, below), (0, right), (0, 0)), constant_values=PIXEL_MEAN)
+    return np.asarray(
+        cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(PIXEL_MEAN,) * 3), np.uint8
+    )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skydew.bundle import StrPath
-from skydew.detection.imagery.image import Image
+from skydew.detection.imagery.image import Image, Rendering
 from skydew.detection.imagery.jpeg import JpegSource, coefficient_bytes
 from skydew.detection.imagery.orientation import read_orientation
 from skydew.detection.imagery.raster import RasterSource
@@ -95,12 +95,15 @@ def _open_source(image: ImageInput) -> Source:
 
 
 def open_image(
-    image: ImageInput, bands: list[int] | None = None, value_range: tuple[float, float] | None = None
+    image: ImageInput,
+    bands: list[int] | None = None,
+    value_range: tuple[float, float] | None = None,
+    learnt: Rendering | None = None,
 ) -> Image:
     """Read the header only. Use the result in a `with` block."""
     source = _open_source(image)
     try:
-        return Image(source, bands, value_range)
+        return Image(source, bands, value_range, learnt)
     except SkydewError:
         source.close()
         raise

@@ -117,10 +117,10 @@ def test_scoring_passes_over_difficult_objects(tmp_path):
 
 def test_crops_keep_boxes_on_their_objects(tmp_path):
     labels = read_labels(LabelSource(labels=write_squares(tmp_path, 4, 0)))
-    sampler, checked = CropSampler(labels.images, Augmentation(crop=128, colour=0), 0.8, ImageCache(0)), 0
+    sampler, checked = CropSampler(labels.images, Augmentation(crop=128, colour=0), 0.8, ImageCache()), 0
     for seed in range(40):
         crop = sampler.sample(np.random.default_rng(seed))
-        for (x0, y0, x1, y1), label in zip(crop.boxes.round().astype(int), crop.classes, strict=True):
+        for (x0, y0, x1, y1), label in zip(crop.objects.boxes.round().astype(int), crop.objects.classes, strict=True):
             colour = crop.pixels[y0:y1, x0:x1].mean(axis=(0, 1))
             assert colour[0 if labels.classes[label] == "red" else 2] > 230
             checked += 1

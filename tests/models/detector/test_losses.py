@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 
@@ -10,6 +11,7 @@ from skydew.models.detector.losses import centerness, detection_loss
 from skydew.models.detector.mcfi import core_mask, imitation_loss
 from skydew.models.detector.network import Prediction
 from skydew.models.detector.recipe import Distillation
+from skydew.models.detector.rectangles import decode, rectangle_loss
 from skydew.models.detector.ssrd import regression_loss
 
 SHAPES, STRIDES = [(32, 32), (16, 16), (8, 8)], [8, 16, 32]
@@ -19,15 +21,16 @@ def floats(*rows):
     return torch.tensor(rows, dtype=torch.float32)
 
 
-def truth(*boxes, ignored=()):
+def truth(*boxes, ignored=(), complete=(True,)):
+    classes, shapes = torch.zeros(len(boxes), dtype=torch.long), torch.zeros(len(boxes), 5)
     return Truth(
-        floats(*boxes).reshape(-1, 4), torch.zeros(len(boxes), dtype=torch.long), floats(*ignored).reshape(-1, 4)
+        floats(*boxes).reshape(-1, 4), classes, floats(*ignored).reshape(-1, 4), shapes, torch.tensor(complete)
     )
 
 
 def positives(boxes, cells):
-    zeros = torch.zeros(len(boxes), dtype=torch.long)
-    return Assignment(zeros, torch.arange(len(boxes)), boxes, zeros, torch.ones(1, cells, dtype=torch.bool))
+    zeros, counted = torch.zeros(len(boxes), dtype=torch.long), torch.ones(1, cells, 1, dtype=torch.bool)
+    return Assignment(zeros, torch.arange(len(boxes)), boxes, zeros, torch.zeros(len(boxes), 5), counted)
 
 
 def masks(*boxes, **settings):
@@ -43,7 +46,15 @@ def test_centerness():
 def test_detection_loss(with_centerness):
     logits, boxes = floats([0.0], [-math.log(3)])[None], floats([0, 0, 10, 5], [0, 0, 1, 1])[None]
     central = torch.zeros(1, 2, 1) if with_centerness else None
-    prediction = Prediction([], logits, boxes, central, floats([5, 5], [50, 50]), floats([8], [8]))
+    prediction = Prediction(
+        maps=[],
+        logits=logits,
+        boxes=boxes,
+        centerness=central,
+        rectangles=None,
+        centres=floats([5, 5], [50, 50]),
+        strides=floats([8], [8]),
+    )
     terms = {k: v.item() for k, v in detection_loss(prediction, positives(floats([0, 0, 10, 10]), 2)).items()}
     # The positive scores 0.5 at an IoU of 0.5, and the negative scores 0.25.
     negative = -math.log(0.75) * 0.25**2
@@ -80,7 +91,7 @@ def test_ssrd(selection, chosen, weighted):
     anchors, students, teachers = (5, 4, 6, 8), (7, 9, 3, 2), (9, 6, 8, 5)
     student, teacher, anchor = (floats(*([0, 0, w, 10] for w in each)) for each in (students, teachers, anchors))
     matched = positives(floats(*[[0, 0, 10, 10]] * 4), 4)
-    loss = regression_loss(student[None], teacher[None], anchor, matched, [truth([0, 0, 10, 10])], selection, weighted)
+    loss = regression_loss(student[None], teacher[None], anchor, matched, floats([[0, 0, 10, 10]]), selection, weighted)
     weights = {i: math.sqrt(anchors[i] / (20 - anchors[i])) if weighted else 1 for i in chosen}
     total = sum(w * (1 - min(students[i], teachers[i]) / max(students[i], teachers[i])) for i, w in weights.items())
     assert loss.item() == pytest.approx(2 * total / sum(weights.values()), rel=1e-5)
@@ -88,7 +99,7 @@ def test_ssrd(selection, chosen, weighted):
 
 def test_ssrd_is_zero_when_nothing_is_selected():
     box = floats([0, 0, 10, 10])
-    assert regression_loss(box[None], box[None], box, positives(box, 1), [truth([0, 0, 10, 10])]).item() == 0
+    assert regression_loss(box[None], box[None], box, positives(box, 1), box[None]).item() == 0
 
 
 def test_atss():
@@ -98,3 +109,25 @@ def test_atss():
     assert centres[match(anchors, [64], floats([20, 20, 36, 36])) == 0].tolist() == [[28, 28]]
     assert (match(anchors, [64], floats([0, 0, 2, 2])) == 0).sum() == 1
     assert (~assign(anchors, [64], [truth(ignored=[[0, 0, 16, 16]])]).counted).sum() == 4
+    counted = assign(anchors, [64], [truth([0, 0, 16, 16], complete=(True, False))]).counted[0]
+    assert counted.sum(dim=0).tolist() == [64, 4]
+
+
+def covariance(length, width, angle):
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    return turn @ np.diag([length**2, width**2]) @ turn.T / 12
+
+
+def test_rectangles():
+    raw, centres, strides = floats([0.5, -0.25, 0.3, 0.6, -0.8], [0] * 5), floats([20, 20], [0, 0]), floats([8], [8])
+    found = decode(raw, centres, strides)[0].tolist()
+    assert found == pytest.approx(
+        [24, 18, 12**0.5 * 8 * math.exp(0.8), 12**0.5 * 8 * math.exp(-0.2), math.atan2(-4, 3) / 2]
+    )
+    own, wanted, offset = covariance(*found[2:]), covariance(50, 15, 0.2), np.array([3, -4])
+    mean = (own + wanted) / 2
+    spread = np.linalg.det(mean) / np.sqrt(np.linalg.det(own) * np.linalg.det(wanted))
+    distance = offset @ np.linalg.inv(mean) @ offset / 8 + np.log(spread) / 2
+    targets = floats([21, 22, wanted[0, 0], wanted[1, 1], wanted[0, 1]], [math.nan] * 5)
+    loss = rectangle_loss(raw, centres, strides, targets, floats(0.5, 1))
+    assert loss.item() == pytest.approx(math.sqrt(1 - math.exp(-distance)), rel=1e-4)

@@ -2,15 +2,19 @@
 
 import cv2
 import numpy as np
+import pytest
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
 from skydew.bundle import ImagePreprocessing
 from skydew.detection.imagery.reading import open_image
 from skydew.detection.imagery.window import cut, spans
-from skydew.detection.objects.boxes import Boxes, choose
+from skydew.detection.objects import geometry
+from skydew.detection.objects.boxes import Boxes
 from skydew.detection.objects.merging import merge
 from skydew.detection.objects.scanning import Scanner
+from skydew.detection.objects.suppression import choose
 
 
 def rectangles(pixels):
@@ -70,3 +74,63 @@ def test_overlapping_guesses_vote_within_their_class():
     found = choose(corners, np.array([[0.8, 0], [0.6, 0], [0, 0.7]], np.float32), 0.5)
     assert found.classes.tolist() == [0, 1]
     np.testing.assert_allclose(found.corners, [[3 / 7, 0, 10 + 3 / 7, 10], [0, 0, 10, 10]], rtol=1e-6)
+
+
+def polygon(x, y, length, width, angle):
+    upright = shapely.box(x - length / 2, y - width / 2, x + length / 2, y + width / 2)
+    return shapely.affinity.rotate(upright, angle, use_radians=True)
+
+
+def exact_iou(first, second):
+    return first.intersection(second).area / first.union(second).area
+
+
+def random_rectangles(count, spread):
+    rng = np.random.default_rng(0)
+    made = rng.uniform((0, 0, 20, 8, 0), (spread, spread, 50, 20, np.pi), (count, 5))
+    # Shared edges and right angles are where such formulas break.
+    made[::3] = made[::3].round(-1) * (1, 1, 1, 1, 0) + (0, 0, 0, 0, np.pi / 2) * rng.integers(
+        2, size=(len(made[::3]), 1)
+    )
+    return made
+
+
+def test_the_overlap_of_rectangles_is_exact():
+    first, second = random_rectangles(600, 30).reshape(2, -1, 5)
+    expected = [exact_iou(polygon(*a), polygon(*b)) for a, b in zip(first, second, strict=True)]
+    assert geometry.rectangle_iou(first, second) == pytest.approx(expected, abs=1e-6)
+    assert geometry.rectangle_iou(first, first) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("oriented", [False, True])
+def test_suppression_keeps_what_comparing_all_pairs_keeps(oriented):
+    turned, scores = random_rectangles(700, 120), np.random.default_rng(1).uniform(0.1, 1, (700, 2))
+    shapes = [polygon(*each) if oriented else polygon(*each).envelope for each in turned]
+    kept = []
+    for index in np.argsort(-scores.max(axis=1)):
+        rivals = (shapes[other] for other in kept if scores[other].argmax() == scores[index].argmax())
+        if not any(
+            rival.intersects(shapes[index]) and exact_iou(rival, shapes[index]) > 0.5 + 1e-9 for rival in rivals
+        ):
+            kept.append(index)
+    found = choose(shapely.bounds(shapes), scores, 0.05, turned if oriented else None)
+    assert found.scores.tolist() == scores[kept].max(axis=1).tolist()
+
+
+def slanting(pixels):
+    """A stand-in that finds white shapes of any angle."""
+    outlines = cv2.findContours((pixels[..., 0] > 200).astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+    points = [each[:, 0] + 0.5 for each in outlines]
+    boxes = np.array([[*each.min(axis=0) - 0.5, *each.max(axis=0) + 0.5] for each in points]).reshape(-1, 4)
+    return boxes, np.full((len(boxes), 1), 0.9), np.array(list(map(geometry.smallest_rectangle, points))).reshape(-1, 5)
+
+
+@pytest.mark.parametrize("scales", [[1], [0.7, 1]])
+def test_moored_boats_across_seams_stay_apart_and_whole(scales):
+    boats = np.array([(300 + 16 * n, 800 - 16 * n, 260, 16, np.pi / 4) for n in range(25)])
+    pixels = np.zeros((1100, 1100), np.uint8)
+    cv2.fillPoly(pixels, geometry.rectangle_corners(boats).round().astype(np.int32), 255)
+    with open_image(pixels) as image:
+        found = Scanner(slanting, ImagePreprocessing(input_scale=1)).scan(image, 0.5, scales, oriented=True)
+    assert len(found.scores) == 25
+    assert geometry.rectangle_iou(found.rectangles[found.rectangles[:, 0].argsort()], boats).min() > 0.8

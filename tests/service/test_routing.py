@@ -1,0 +1,106 @@
+"""Several models for one route."""
+
+import json
+import shutil
+from collections import Counter
+
+import pytest
+
+from skydew.files import replacing
+from skydew.ranking.sample import sample_search
+from skydew.service.served.routing import pick
+from tests.service.test_updates import steady_load
+from tests.serving import PRETRAINED, Service, problem, skydew, until
+
+
+def add_trial(models, task, **changes):
+    folder = shutil.copytree(PRETRAINED / task, models / ".new")
+    manifest = json.loads((folder / "manifest.json").read_text()) | {"version": "new"} | changes
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    folder.rename(models / f"next-{task}")
+
+
+def route(models, text):
+    with replacing(models / "routing.toml") as scratch:
+        scratch.write_text(text)
+
+
+@pytest.fixture
+def models(tmp_path):
+    return shutil.copytree(PRETRAINED, tmp_path / "models")
+
+
+def test_keys_follow_the_shares_and_keep_a_model_whose_share_grows():
+    few, many = ({key for key in range(10_000) if pick({"a": 100 - n, "b": n}, str(key)) == "b"} for n in (5, 50))
+    assert (len(few), len(many)) == pytest.approx((500, 5000), rel=0.12)
+    assert few < many
+
+
+def test_a_canary_goes_out_and_back_and_loses_no_request(models, tile):
+    with Service(models=models, reload_seconds=0.05) as service, steady_load(service.url, tile):
+
+        def version(user=None, count=3, query="", **headers):
+            search = sample_search(count) | {"user": {"id": user}}
+            return service.post(f"/rank{query}", json=search, headers=headers).json()["model"]["version"]
+
+        old = version()
+        route(models, "[rank]\nshares = { ranker = 95, next-ranker = 5 }")
+        assert "next-ranker" in until(lambda: service.logged("routing refused"))[0]["reason"]
+        add_trial(models, "ranker")
+        for share in (5, 50, 100, 0):
+            route(models, f"[rank]\nshares = {{ ranker = {100 - share}, next-ranker = {share} }}")
+            until(lambda: service.get("/models").json().get("next-ranker", {}).get("share") == share / 100)  # noqa: B023
+            shares = {name: part for name, part in (("ranker", 100 - share), ("next-ranker", share)) if part}
+            expected = [old if pick(shares, str(user)) == "ranker" else "new" for user in range(40)]
+            until(lambda: [version(user) for user in range(40)] == expected)  # noqa: B023
+            assert [version(**{"X-Route-Key": str(user)}) for user in range(40)] == expected
+            if share == 50:
+                assert [version(str(user), 5000) for user in range(4)] == expected[:4]
+                assert Counter(version() for _ in range(60)).keys() == {old, "new"}
+        assert version(query="?model=next-ranker") == "new"
+        problem(service.post("/rank?model=detector", json=sample_search(3)), 404, "model_not_loaded")
+        assert service.metric("skydew_model_requests_total", model="next-ranker", version="new", status="200") > 80
+        assert {line["model"] for line in service.logged("request") if line["version"] == "new"} == {"next-ranker"}
+        shutil.rmtree(models / "next-ranker")
+        until(lambda: "next-ranker" not in service.get("/models").json())
+
+
+def test_a_shadow_is_compared_and_its_faults_reach_no_client(models, tile):
+    add_trial(models, "ranker")
+    classes = json.loads((models / "detector/manifest.json").read_text())["classes"]
+    add_trial(models, "detector", classes=[f"other {name}" for name in classes])
+    route(models, '[rank]\nshadow = "next-ranker"\n[detect]\nshadow = "next-detector"')
+    with Service(models=models) as service:
+
+        def shadowed(model, result, path, **request):
+            assert service.post(path, **request).json()["model"]["version"] != "new"
+            return service.metric("skydew_shadow_requests_total", model=model, result=result)
+
+        until(lambda: shadowed("next-ranker", "compared", "/rank", json=sample_search(30)))
+        until(lambda: shadowed("next-detector", "compared", "/detect", content=tile))
+        until(lambda: shadowed("next-detector", "failed", "/detect?classes=ship", content=tile))
+        assert service.metric("skydew_shadow_agreement_bucket", model="next-ranker", le="0.99") == 0
+        assert service.metric("skydew_shadow_agreement_sum", model="next-ranker") >= 1
+        assert service.metric("skydew_shadow_agreement_sum", model="next-detector") == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[rank]\nshares = { detector = 1 }", "no loaded ranker"),
+        ("[rank]\nshares = { ranker = 0 }", "above 0"),
+        ("[ranking]", "unknown field"),
+        ("[rank", "TOML"),
+    ],
+)
+def test_bad_routing_stops_start_up(models, text, message):
+    route(models, text)
+    assert message in skydew("serve", "--port=0", "--workers=1", "--models", models, succeeds=False, timeout=120).stderr
+
+
+def test_other_folders_do_not_stop_start_up(models):
+    (models / "notes").mkdir()
+    add_trial(models, "ranker", checksums={})
+    with Service(models=models) as service:
+        assert service.get("/models").json().keys() == {"detector", "ranker"}
+        assert [line["model"] for line in service.logged("bundle refused")] == ["next-ranker"]
