@@ -95,10 +95,11 @@ def check_fusion(graph: bytes) -> int:
     return kinds["QLinearConv"]
 
 
-def check_int8_loss(float_ap: float, int8_ap: float) -> float:
-    if not float_ap - int8_ap <= MAX_INT8_LOSS:
+def check_int8_loss(float_ap: float, int8_ap: float, objects: int = 100) -> float:
+    """Among fewer than a hundred objects, a single one moves AP by more than the limit, so that much is allowed."""
+    if not float_ap - int8_ap <= (limit := max(MAX_INT8_LOSS, 1 / objects)):
         raise ExportError(
-            f"int8 lowers AP from {float_ap:.3f} to {int8_ap:.3f}, by more than {MAX_INT8_LOSS}; "
+            f"int8 lowers AP from {float_ap:.3f} to {int8_ap:.3f}, by more than {limit:.2g}; "
             "train longer, validate on more images, or export with --no-int8"
         )
     return float_ap - int8_ap

@@ -99,7 +99,7 @@ def _build_student(
         print(f"Convolutions fused into int8 kernels: all {checks.check_fusion(int8_graph)}")
         built.graphs = {"int8": int8_graph, "float32": float_graph}
         float_ap, scores = scores.summary()["AP"], evaluate(loaded().student().scanner, validation, len(classes))
-        checks.check_int8_loss(float_ap, int8_ap := scores.summary()["AP"])
+        checks.check_int8_loss(float_ap, int8_ap := scores.summary()["AP"], len(scores.objects))
         checks.check_finds_something(scores.at(scores.best_threshold())["F1"])
         print(f"AP on {len(validation)} validation images: {float_ap:.4f} in float, {int8_ap:.4f} in int8")
 

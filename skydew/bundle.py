@@ -85,6 +85,17 @@ class Manifest(StudentManifest, _Identity):
         return [file for student in self.students.values() for file in student.graphs.values()]
 
 
+class UltralyticsLayout(BaseModel):
+    """Of an imported graph."""
+
+    height: PositiveInt
+    width: PositiveInt
+    dynamic: bool
+    """Whether it also takes smaller inputs."""
+    oriented: bool
+    end_to_end: bool
+
+
 class ImagePreprocessing(BaseModel):
     """A detector's `preprocessing`."""
 
@@ -93,6 +104,7 @@ class ImagePreprocessing(BaseModel):
     ground_resolution: PositiveFloat | None = None
     bands: list[PositiveInt] | None = None
     value_range: tuple[float, float] | None = None
+    ultralytics: UltralyticsLayout | None = None
 
 
 def default_folder() -> Path:

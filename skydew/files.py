@@ -1,21 +1,53 @@
 """Writing a file so that it is never seen half-written."""
 
+import errno
 import os
 import secrets
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 
+def is_stream(path: Path) -> bool:
+    """A pipe or a device, which must be written to, not replaced."""
+    return path.parent in (Path("/dev"), Path("/dev/fd")) or (
+        path.exists() and not path.is_file() and not path.is_dir()
+    )
+
+
+def check_writable(path: Path) -> None:
+    """Before the work that it is to hold."""
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
+    if not is_stream(path):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=path.parent).close()
+        except OSError as error:
+            raise OSError(error.errno, f"cannot be written ({error.strerror})", str(path)) from error
+
+
+def deliver(finished: Path, path: Path) -> None:
+    """`finished` is on the file system of `path`, unless that is a stream."""
+    with finished.open("rb+") as written:
+        if is_stream(path):
+            with path.open("ab") as stream:
+                shutil.copyfileobj(written, stream)
+            return
+        os.fsync(written.fileno())
+    finished.replace(path)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` if the block ends well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    folder = Path(tempfile.gettempdir()) if is_stream(path) else path.parent
+    folder.mkdir(parents=True, exist_ok=True)
+    scratch = folder / f".{path.name}.{secrets.token_hex(4)}.part"
     try:
         yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
+        deliver(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from skydew.detection.detector import Detector
+from skydew.detection.imagery.image import Rendering
 from skydew.detection.imagery.window import Window
 from skydew.files import replacing
 from skydew.models.detector.labels import read_labels
@@ -19,13 +20,16 @@ _SHEET_COLUMNS, _SHOWN = 6, 12
 _THUMBNAIL = 256
 
 
-def summarise(scores: Scores, classes: list[str], threshold: float) -> dict[str, Any]:
+def summarise(scores: Scores, classes: list[str], threshold: float, images: int) -> dict[str, Any]:
     best = scores.best_threshold()
+    counts = {name: scores.counts(label, threshold, images) for label, name in enumerate(classes)}
     return {
         "all": scores.summary(),
         "classes": {name: scores.summary(label) for label, name in enumerate(classes)},
         "default_threshold": {"score_threshold": threshold} | scores.at(threshold),
         "best_threshold": {"score_threshold": best} | scores.at(best),
+        "counts": {"all": scores.counts(None, threshold, images), "classes": counts},
+        "overlap": "exact IoU of oriented rectangles" if scores.oriented else "IoU of upright boxes",
     }
 
 
@@ -78,11 +82,13 @@ def plot_mistakes(
     _save(figure, path)
 
 
-def report(detector: Detector, source: LabelSource, plots: Path | None) -> dict[str, Any]:
-    classes, threshold = detector.classes, detector.score_threshold
-    images = read_labels(source).in_terms_of(classes)
-    scores = evaluate(detector.student().scanner, images, len(classes))
+def report(detector: Detector, source: LabelSource, plots: Path | None, **given: Any) -> dict[str, Any]:
+    """`given` are options of a detection."""
+    options, classes = detector.options(given), detector.classes
+    rendering = Rendering(options.bands or detector.learnt.bands, options.value_range or detector.learnt.value_range)
+    images, threshold = read_labels(source, rendering).in_terms_of(classes), detector.threshold(options)
+    scores = evaluate(detector.student(options.size).scanner, images, len(classes), options.scale, options.oriented)
     if plots:
         plot_curves(scores, classes, plots / "precision-recall.png")
         plot_mistakes(scores, images, classes, threshold, plots / "mistakes.png")
-    return summarise(scores, classes, threshold)
+    return summarise(scores, classes, threshold, len(images))

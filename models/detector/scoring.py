@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from skydew.detection.objects.boxes import Boxes
+from skydew.detection.objects.geometry import rectangle_iou
 from skydew.detection.objects.scanning import Scanner
 from skydew.errors import InvalidValueError, naming
 from skydew.models.detector.labels.dataset import LabelledImage
@@ -40,13 +41,43 @@ class Scores:
     """[IoU, recall, class, size]; -1 where there are no such objects."""
     detections: list[Outcome]
     objects: list[Outcome]
+    oriented: bool = False
+
+    def _at_50(self, label: int) -> tuple[float, float]:
+        """Over all points of the curve, as later VOC does, and over eleven, as DOTA's tools do."""
+        own = sorted((found for found in self.detections if found.label == label), key=lambda found: -found.score)
+        right = np.cumsum([found.correct for found in own])
+        recall = right / sum(each.label == label for each in self.objects)
+        precision = np.maximum.accumulate((right / np.arange(1, len(own) + 1))[::-1])[::-1]
+        eleven = [precision[recall >= level / 10 - 1e-9].max(initial=0) for level in range(11)]
+        return float(np.diff(recall, prepend=0) @ precision), float(np.mean(eleven))
+
+    def counts(self, label: int | None, threshold: float, images: int) -> dict[str, float]:
+        """How far the number found is from the number labelled: in all, and on average for an image."""
+        labelled, found = (
+            np.bincount(
+                [each.image for each in outcomes if label in (None, each.label) and each.score >= least],
+                minlength=images,
+            )
+            for outcomes, least in ((self.objects, 0.0), (self.detections, threshold))
+        )
+        counts = {
+            "labelled": int(labelled.sum()),
+            "found": int(found.sum()),
+            "error per image": float(np.abs(found - labelled).mean()),
+        }
+        return counts | ({"error of total": float(found.sum() / labelled.sum() - 1)} if labelled.any() else {})
 
     def summary(self, label: int | None = None) -> dict[str, float]:
         """For one class, or the mean over classes. Sizes without objects are left out."""
         table = self.precision if label is None else self.precision[:, :, label : label + 1]
         parts = {"AP": table[..., 0], "AP50": table[_AT_50, ..., 0], "AP75": table[_AT_75, ..., 0]}
         parts |= {name: table[..., size] for name, size in _SIZES.items()}
-        return {name: float(part[part >= 0].mean()) for name, part in parts.items() if (part >= 0).any()}
+        summary = {name: float(part[part >= 0].mean()) for name, part in parts.items() if (part >= 0).any()}
+        if self.oriented and summary:
+            labels = {each.label for each in self.objects} if label is None else {label}
+            summary["AP50"], summary["AP50 11-point"] = np.mean(list(map(self._at_50, labels)), axis=0).tolist()
+        return summary
 
     def at(self, threshold: float) -> dict[str, float]:
         kept = [found.correct for found in self.detections if found.score >= threshold]
@@ -72,10 +103,10 @@ def _entry(image: int, label: int, box: list[float], **more: Any) -> dict[str, A
 
 def _truths(images: list[LabelledImage]) -> Iterator[dict[str, Any]]:
     for index, image in enumerate(images):
-        columns = (image.classes, image.boxes, image.ignored, image.crowd)
-        for label, box, ignored, crowd in zip(*(column.tolist() for column in columns), strict=True):
+        columns = (image.classes, image.boxes, image.ignored, image.crowd, image.rectangles)
+        for label, box, ignored, crowd, rectangle in zip(*(column.tolist() for column in columns), strict=True):
             # pycocotools overwrites `ignore`, but does pass over an area outside every range.
-            yield _entry(index, label, box, iscrowd=int(crowd)) | ({"area": -1} if ignored else {})
+            yield _entry(index, label, box, iscrowd=int(crowd), rectangle=rectangle) | ({"area": -1} if ignored else {})
         # As a crowd, the whole image excuses any detection that matches no label.
         for label in image.incomplete:
             yield _entry(index, label, [0, 0, image.width, image.height], iscrowd=1)
@@ -93,6 +124,20 @@ def _index(entries: list[dict[str, Any]], images: int, classes: int) -> Any:
     return coco
 
 
+class _OrientedEvaluation(COCOeval):  # type: ignore[misc]
+    def computeIoU(self, image: int, label: int) -> Any:
+        """The exact overlap of rectangles, where their boxes touch. A crowd stays an upright area."""
+        overlaps = np.array(super().computeIoU(image, label))
+        truths, guesses = self._gts[image, label], sorted(self._dts[image, label], key=lambda each: -each["score"])
+        if overlaps.size and len(pairs := np.argwhere((overlaps > 0) & [not each["iscrowd"] for each in truths])):
+            ours, theirs = (
+                np.array([entries[i]["rectangle"] for i in own])
+                for entries, own in zip((guesses, truths), pairs.T, strict=True)
+            )
+            overlaps[tuple(pairs.T)] = rectangle_iou(ours, theirs)
+        return overlaps
+
+
 def score(images: list[LabelledImage], found: list[Boxes], classes: int) -> Scores:
     if not any((~image.ignored).any() for image in images):
         raise InvalidValueError("the labels hold no objects to score against")
@@ -101,9 +146,13 @@ def score(images: list[LabelledImage], found: list[Boxes], classes: int) -> Scor
         for index, boxes in enumerate(found)
         for box, confidence, label in zip(*(column.tolist() for column in boxes[:3]), strict=True)
     ]
+    turned = [rectangle for boxes in found if boxes.rectangles is not None for rectangle in boxes.rectangles.tolist()]
+    for guess, rectangle in zip(guesses, turned, strict=False):
+        guess["rectangle"] = rectangle
+    oriented = found[0].rectangles is not None
     with contextlib.redirect_stdout(io.StringIO()):
         truth, guessed = (_index(entries, len(images), classes) for entries in (list(_truths(images)), guesses))
-        evaluation: Any = COCOeval(truth, guessed, "bbox")
+        evaluation: Any = (_OrientedEvaluation if oriented else COCOeval)(truth, guessed, "bbox")
         evaluation.params.maxDets = [_MAX_DETECTIONS]
         evaluation.evaluate()
         evaluation.accumulate()
@@ -122,12 +171,14 @@ def score(images: list[LabelledImage], found: list[Boxes], classes: int) -> Scor
             if not ignored:
                 confidence = guessed.anns[int(match)]["score"] if match else 0.0
                 objects.append(Outcome(*where, truth.anns[key]["corners"], confidence, bool(match)))
-    return Scores(evaluation.eval["precision"][..., 0], detections, objects)
+    return Scores(evaluation.eval["precision"][..., 0], detections, objects, oriented)
 
 
-def evaluate(scanner: Scanner, images: list[LabelledImage], classes: int) -> Scores:
+def evaluate(
+    scanner: Scanner, images: list[LabelledImage], classes: int, scales: Sequence[float] = (1,), oriented: bool = False
+) -> Scores:
     found = []
     for labelled in images:
         with labelled.open() as image, naming(str(labelled.path)):
-            found.append(scanner.scan(image, LOWEST_SCORE))
+            found.append(scanner.scan(image, LOWEST_SCORE, scales, oriented))
     return score(images, found, classes)

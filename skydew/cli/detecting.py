@@ -1,19 +1,20 @@
 """`skydew detect`."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from skydew.cli.common import BundleOption, OutputOption, write_json
+from skydew.bundle import Bundle
+from skydew.cli.common import BundleOption, OutputOption
 from skydew.errors import InvalidValueError
 
-Format = Literal["json", "geojson", "coco", "picture"]
-_BY_SUFFIX: dict[str, Format] = {".geojson": "geojson", ".png": "picture", ".jpg": "picture", ".jpeg": "picture"}
+Format = Literal["json", "geojson", "gpkg", "fgb", "parquet", "csv", "coco", "picture"]
 
 
 def detect(
-    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Files, or folders of them.")],
+    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Files, folders of them, or URLs.")],
     output: OutputOption = None,
     format: Annotated[Format | None, typer.Option(help="By default from the output's suffix, else json.")] = None,
     bundle: BundleOption = None,
@@ -30,34 +31,41 @@ def detect(
     crs: Annotated[str | None, typer.Option(help="Such as EPSG:4326.")] = None,
     coco_labels: Annotated[Path | None, typer.Option(help="A COCO file whose ids the coco format uses.")] = None,
     device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option()] = "auto",
+    output_crs: Annotated[str | None, typer.Option(metavar="native|EPSG:N", help="By default EPSG:4326.")] = None,
+    aoi: Annotated[Path | None, typer.Option(metavar="FILE", help="Search only these polygons.")] = None,
+    count_by: Annotated[Path | None, typer.Option(metavar="FILE", help="Write these polygons, with counts.")] = None,
+    mosaic: Annotated[bool, typer.Option("--mosaic", help="The images are parts of one map.")] = False,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on Ray; local starts a cluster.")] = None,
+    restart: Annotated[bool, typer.Option("--restart", help="Discard an unfinished job's work.")] = False,
 ) -> None:
-    """Find objects in images of any size. A bad file is reported, the rest go on, and the exit is non-zero."""
-    from skydew.detection.batch import Batch
+    """Find objects in images of any size. Run it again to resume. A bad file is reported, and the rest go on."""
     from skydew.detection.detector import Detector
-    from skydew.detection.geography.coco import CocoIds
-    from skydew.detection.geography.picture import picture_paths, write_picture
+    from skydew.detection.geography.vectors import Layer, file_of
+    from skydew.detection.jobs.console import Console
+    from skydew.detection.jobs.inputs import files_in
+    from skydew.detection.jobs.job import Job
+    from skydew.detection.jobs.tasks import Brief
+    from skydew.detection.outputs.output import Output, format_of
 
-    format = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "json")
-    detector = Detector.load(bundle, device=device)
+    target = Output(output, format or format_of(output), output_crs, count_by and Layer.read(count_by), coco_labels)
+    loaded = Bundle.of_task("detector", bundle)
+    # The driver of a Ray job only joins tiles, and may have no GPU.
+    detector = Detector(loaded, "cpu" if ray else device)
     given = {"score_threshold": score_threshold, "max_detections": max_detections, "scale": scale, "bands": bands}
     given |= {"classes": ",".join(classes) if classes else None, "value_range": value_range}
     given |= {"size": size, "oriented": oriented}
-    given |= {"tile": tile, "bounds": bounds, "crs": crs, "format": "geojson" if format == "geojson" else "json"}
-    options = detector.options(given)
-    batch = Batch(detector, options, images)
-    if output and output.exists() and any(output.samefile(name) for name in batch.names if Path(name).exists()):
-        raise InvalidValueError(f"{output} is one of the images; choose another --output")
-
-    if format == "picture":
-        if not output:
-            raise InvalidValueError("a picture needs --output: a .png or .jpg file, or a folder")
-        paths = picture_paths(batch.names, output)
-        batch.run(lambda scene, result: write_picture(scene.image, result, paths[str(scene.name)]), show_warnings=True)
-    elif format == "coco":
-        ids = CocoIds(detector.manifest, batch.names, coco_labels)
-        if findings := batch.run(show_warnings=True):
-            write_json([entry for result, _ in findings for entry in ids.entries(result)], output)
-    elif findings := batch.run(show_warnings=output is not None):
-        write_json(detector.answer(findings, options), output)
-    if batch.faults:
+    given |= {"tile": tile, "bounds": bounds, "crs": crs, "format": "geojson" if target.is_map else "json"}
+    brief = Brief(loaded, device, detector.options(given), aoi and Layer.read(aoi))
+    if output and output.is_file():
+        inputs = chain(map(Path, files_in(images)), map(file_of, filter(None, (aoi, count_by))))
+        if any(path.exists() and output.samefile(path) for path in inputs):
+            raise InvalidValueError(f"{output} is one of the images or layers that are read; choose another --output")
+    console = Console(shows_warnings=output is not None or target.format not in ("json", "geojson") or mosaic)
+    job = Job(brief, detector, images, mosaic, console)
+    target.check(detector, job.names())
+    with job.kept_in(target.job_folder, restart):
+        job.run(ray)
+        target.write(job)
+    console.sum_up()
+    if console.faults:
         raise typer.Exit(1)

@@ -17,6 +17,7 @@ from skydew.detection.geography.georeference import Placement, contradiction, pl
 from skydew.detection.imagery.image import Image, Mapper, Rendering
 from skydew.detection.imagery.reading import ImageInput, open_image
 from skydew.detection.objects.advice import resolution_advice
+from skydew.detection.objects.boxes import Boxes
 from skydew.detection.objects.student import Student
 from skydew.detection.options import DetectOptions
 from skydew.detection.results import DetectResponse, ImageResult, detections
@@ -38,6 +39,16 @@ class Scene:
 Finding = tuple[ImageResult, Placement | None]
 
 
+def final_warnings(has_data: bool, count: int, options: DetectOptions) -> list[Notice]:
+    """Those that only a whole scan can tell."""
+    warnings = [] if has_data else [Notice("all_nodata", "every pixel of the image is nodata or transparent")]
+    if options.max_detections and count >= options.max_detections:
+        warnings.append(
+            Notice("max_detections_reached", f"kept the best {options.max_detections} of {count} detections")
+        )
+    return warnings
+
+
 class Detector:
     """Finds objects in images. `load` and `detect` are public; one instance may serve many threads."""
 
@@ -45,7 +56,7 @@ class Detector:
         self.manifest, self.classes = bundle.manifest, bundle.manifest.classes or []
         self.students = {size: Student(bundle, size, device) for size in self.manifest.students}
         trained = self.students["standard"].scanner.preprocessing
-        self._learnt = Rendering(trained.bands, trained.value_range)
+        self.learnt = Rendering(trained.bands, trained.value_range)
         self.score_threshold = self.students["standard"].score_threshold
 
     @classmethod
@@ -87,7 +98,7 @@ class Detector:
     def open(self, image: ImageInput, name: str | None, options: DetectOptions) -> Iterator[Scene]:
         """Check all that the header can tell, before any pixel is decoded."""
         with naming(name):
-            opened = open_image(image, options.bands, options.value_range, self._learnt)
+            opened = open_image(image, options.bands, options.value_range, self.learnt)
         with opened:
             with naming(name):
                 placement = self._place(opened, name, options)
@@ -97,7 +108,9 @@ class Detector:
         placement = place(stated := image.source.placement(), options, name, image.width, image.height)
         if placement is None:
             if options.format == "geojson":
-                raise InvalidValueError("GeoJSON needs georeferencing; send a GeoTIFF, or add tile, or bounds with crs")
+                raise InvalidValueError(
+                    "a map's format needs georeferencing; send a GeoTIFF, or add tile, or bounds with crs"
+                )
             return None
         try:
             own = placement.metres_per_pixel(image.width, image.height)
@@ -114,21 +127,23 @@ class Detector:
 
     def find(self, scene: Scene, options: DetectOptions, mapper: Mapper = map, stages: Stages | None = None) -> Finding:
         image, student = scene.image, self.student(options.size)
-        threshold = student.score_threshold if options.score_threshold is None else options.score_threshold
         with naming(scene.name), image:
-            found = student.scanner.scan(image, threshold, options.scale, options.oriented, mapper, stages)
-        if options.classes:
-            found = found.take(np.isin(found.classes, [self.classes.index(name) for name in options.classes]))
-        warnings = list(image.warnings)
-        if not image.has_data:
-            warnings.append(Notice("all_nodata", "every pixel of the image is nodata or transparent"))
-        if options.max_detections and len(found.scores) >= options.max_detections:
-            message = f"kept the best {options.max_detections} of {len(found.scores)} detections"
-            warnings.append(Notice("max_detections_reached", message))
-            found = found.take(slice(options.max_detections))
-        return ImageResult(
-            scene.name, image.width, image.height, warnings, detections(found, self.classes)
-        ), scene.placement
+            found = student.scanner.scan(
+                image, self.threshold(options), options.scale, options.oriented, mapper, stages
+            )
+        found = self.of_classes(found, options)
+        warnings = [*image.warnings, *final_warnings(image.has_data, len(found.scores), options)]
+        best = detections(found.take(slice(options.max_detections)), self.classes)
+        return ImageResult(scene.name, image.width, image.height, warnings, best), scene.placement
+
+    def threshold(self, options: DetectOptions) -> float:
+        return (
+            self.student(options.size).score_threshold if options.score_threshold is None else options.score_threshold
+        )
+
+    def of_classes(self, found: Boxes, options: DetectOptions) -> Boxes:
+        wanted = [self.classes.index(name) for name in options.classes or ()]
+        return found.take(np.isin(found.classes, wanted)) if wanted else found
 
     def answer(self, findings: list[Finding], options: DetectOptions) -> DetectResponse | dict[str, Any]:
         model = self.student(options.size).model

@@ -1,9 +1,13 @@
 """What a detection answers."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 
 from skydew.answers import Answer, ModelId, Notice
 from skydew.bundle import Size
+from skydew.detection.geography.georeference import Placement
 from skydew.detection.objects.boxes import Boxes
 
 
@@ -46,6 +50,14 @@ class DetectResponse(Answer):
 
     model: DetectorId
     results: list[ImageResult]
+
+
+class StreamedResult(NamedTuple):
+    """An image's result whose detections come apart, in batches."""
+
+    header: ImageResult
+    placement: Placement | None
+    batches: Iterable[list[Detection]]
 
 
 def detections(found: Boxes, classes: list[str]) -> list[Detection]:

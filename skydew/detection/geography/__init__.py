@@ -1,1 +1,1 @@
-"""Where objects lie, and the forms that they are written in."""
+"""Where objects are on the map, and how they are drawn."""

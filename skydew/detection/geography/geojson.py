@@ -1,11 +1,11 @@
 """Detections as RFC 7946 GeoJSON."""
 
+import math
 from typing import Any
 
-import numpy as np
-
 from skydew.answers import ModelId
-from skydew.detection.geography.georeference import Placement
+from skydew.detection.geography.footprints import footprints
+from skydew.detection.geography.georeference import WGS84, Placement
 from skydew.detection.results import ImageResult
 
 Ring = list[list[float]]
@@ -35,33 +35,28 @@ def _geometry(ring: Ring) -> dict[str, Any]:
 def features(result: ImageResult, placement: Placement) -> list[dict[str, Any]]:
     if not result.detections:
         return []
-    corners = np.array([found.box for found in result.detections])[:, [0, 1, 0, 3, 2, 3, 2, 1]]
-    rings = placement.to_wgs84(corners.reshape(-1, 2)).reshape(-1, 4, 2)
-    # Make each ring continuous, with its west end in [-180, 180).
-    longitudes = np.unwrap(rings[..., 0], period=360).round(_DECIMALS)
-    rings[..., 0] = longitudes - 360 * np.floor((longitudes.min(axis=1, keepdims=True) + 180) / 360)
-    first, second = rings[:, 2] - rings[:, 0], rings[:, 3] - rings[:, 1]
-    clockwise = first[:, 0] * second[:, 1] < first[:, 1] * second[:, 0]
-    rings[clockwise] = rings[clockwise][:, [0, 3, 2, 1]]
+    rings, measures = footprints(result.detections, placement, WGS84)
+    properties = [{"label": found.label, "score": found.score, "image": result.name} for found in result.detections]
+    for name, values in measures.items():
+        for own, value in zip(properties, values.tolist(), strict=True):
+            own[name] = None if math.isnan(value) else value
     return [
-        {
-            "type": "Feature",
-            "geometry": _geometry(ring),
-            "properties": {"label": found.label, "score": found.score, "image": result.name},
-        }
-        for found, ring in zip(result.detections, rings.round(_DECIMALS).tolist(), strict=True)
+        {"type": "Feature", "geometry": _geometry(ring), "properties": own}
+        for own, ring in zip(properties, rings.round(_DECIMALS).tolist(), strict=True)
+    ]
+
+
+def warnings_of(result: ImageResult) -> list[dict[str, str]]:
+    return [
+        {"code": notice.code, "message": f"{result.name}: {notice.message}" if result.name else notice.message}
+        for notice in result.warnings
     ]
 
 
 def collection(model: ModelId, placed: list[tuple[ImageResult, Placement]]) -> dict[str, Any]:
-    warnings = [
-        {"code": notice.code, "message": f"{result.name}: {notice.message}" if result.name else notice.message}
-        for result, _ in placed
-        for notice in result.warnings
-    ]
     return {
         "type": "FeatureCollection",
         "model": model.to_dict(),
-        "warnings": warnings,
+        "warnings": [warning for result, _ in placed for warning in warnings_of(result)],
         "features": [feature for pair in placed for feature in features(*pair)],
     }

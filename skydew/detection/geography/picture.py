@@ -44,7 +44,11 @@ def write_picture(image: Image, result: ImageResult, path: Path) -> None:
     for found in reversed(result.detections):
         x0, y0, x1, y1 = (side * scale for side in found.box)
         colour = ImageColor.getrgb(f"hsl({zlib.crc32(found.label.encode()) % 360}, 100%, 65%)")
-        draw.rectangle((x0, y0, x1, y1), outline=colour, width=2)
+        if found.rectangle:
+            corners = [(x * scale, y * scale) for x, y in found.rectangle.corners]
+            draw.line([*corners, *corners[:2]], colour, 2, "curve")
+        else:
+            draw.rectangle((x0, y0, x1, y1), outline=colour, width=2)
         if x1 - x0 >= _CAPTIONED_SIDE:
             caption, at = f"{found.label} {found.score:.2f}", (x0 + 1, max(0, y0 - 12))
             draw.rectangle(draw.textbbox(at, caption), fill=colour, outline=colour)

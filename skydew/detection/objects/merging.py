@@ -74,7 +74,7 @@ def merge(grid: list[list[Window]], per_tile: list[Boxes], overlap: float) -> Bo
     tiles = [tile for row in grid for tile in row]
     if len(tiles) == 1:
         return per_tile[0]
-    whole = Window(0, 0, tiles[-1].x1, tiles[-1].y1)
+    whole = Window(tiles[0].x0, tiles[0].y0, tiles[-1].x1, tiles[-1].y1)
     found = join(per_tile)
     counts = [len(boxes.scores) for boxes in per_tile]
     members = np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])

@@ -6,6 +6,7 @@ import numpy as np
 
 from skydew.bundle import Bundle, Device, ImagePreprocessing, Size
 from skydew.detection.imagery.pixels import PIXEL_MEAN, Pixels, pad
+from skydew.detection.objects import ultralytics
 from skydew.detection.objects.geometry import Floats
 from skydew.detection.objects.scanning import TILE, Scanner
 from skydew.detection.results import DetectorId
@@ -40,8 +41,15 @@ class Student:
         preprocessing = validated(
             ImagePreprocessing, described.preprocessing, "the manifest's preprocessing", BundleError
         )
-        self.graph = Graph(bundle.graphs(size), device, ({"pixels": _blank(side)[None]} for side in _CUDA_SIDES))
-        self.scanner = Scanner(partial(_infer, self.graph), preprocessing)
+        if layout := preprocessing.ultralytics:
+            self.graph = Graph(
+                bundle.graphs(size), device, [ultralytics.letterboxed(_blank(1), layout.height, layout.width)[0]]
+            )
+            network = partial(ultralytics.infer, self.graph, layout, len(manifest.classes))
+            self.scanner = Scanner(network, preprocessing, partial(ultralytics.choose, layout))
+        else:
+            self.graph = Graph(bundle.graphs(size), device, ({"pixels": _blank(side)[None]} for side in _CUDA_SIDES))
+            self.scanner = Scanner(partial(_infer, self.graph), preprocessing)
         _, scores, *rectangles = self.scanner.network(_blank(128))
         self.has_rectangles = bool(rectangles)
         if scores.shape[1] != len(manifest.classes):

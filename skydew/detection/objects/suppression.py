@@ -16,7 +16,9 @@ _VOTE_IOU, _VOTE_SHARE = 0.65, 0.7
 _BLOCK = 256
 
 
-def _contests(guesses: Boxes, contenders: int) -> tuple[Indices, Indices, Indices, Floats]:
+def _contests(
+    guesses: Boxes, contenders: int, same_iou: float = _SAME_OBJECT_IOU
+) -> tuple[Indices, Indices, Indices, Floats]:
     """The winners among the first guesses, which come best first; and pairs of a winner and a guess, with their IoU."""
     extents = guesses.corners if guesses.rectangles is None else geometry.enclosing_boxes(guesses.outlines())
     centres = (extents[:, :2] + extents[:, 2:]) / 2
@@ -26,7 +28,7 @@ def _contests(guesses: Boxes, contenders: int) -> tuple[Indices, Indices, Indice
         row, other = geometry.points_near(extents[block], guesses.classes[block], centres, guesses.classes)
         own = block[row]
         overlap = guesses.iou(own, other)
-        same = overlap > _SAME_OBJECT_IOU
+        same = overlap > same_iou
         own, other, overlap = own[same], other[same], overlap[same]
         attackers, victims = own[other > own], other[other > own]
         starts = attackers.searchsorted(block).tolist()
@@ -47,6 +49,10 @@ def _suppress(guesses: Boxes, threshold: float) -> Boxes:
         return guesses.take(slice(0))
     winners, own, voter, overlap = _contests(guesses, int(contenders))
     votes = scores[voter] * ((overlap >= _VOTE_IOU) & (scores[voter] >= _VOTE_SHARE * scores[own]))
+    return _averaged(guesses, winners, own, voter, votes)
+
+
+def _averaged(guesses: Boxes, winners: Indices, own: Indices, voter: Indices, votes: Floats) -> Boxes:
     row = winners.searchsorted(own)
     total = np.bincount(row, votes, len(winners))[:, None]
 
@@ -57,7 +63,7 @@ def _suppress(guesses: Boxes, threshold: float) -> Boxes:
     rectangles = guesses.rectangles
     if rectangles is not None:
         rectangles = geometry.from_gaussians(voted(geometry.as_gaussians(rectangles)))
-    return Boxes(voted(guesses.corners), scores[winners], guesses.classes[winners], rectangles)
+    return Boxes(voted(guesses.corners), guesses.scores[winners], guesses.classes[winners], rectangles)
 
 
 def choose(corners: Floats, scores: Floats, threshold: float, rectangles: Floats | None = None) -> Boxes:
@@ -71,9 +77,22 @@ def choose(corners: Floats, scores: Floats, threshold: float, rectangles: Floats
     return _suppress(guesses, threshold)
 
 
+def best_of_each(guesses: Boxes, same_iou: float = _SAME_OBJECT_IOU) -> Boxes:
+    """Plain greedy suppression, at an IoU of a half or more."""
+    found = guesses.best_first()
+    return found.take(_contests(found, len(found.scores), same_iou)[0]) if len(found.scores) else found
+
+
 def merge_scales(per_scale: Sequence[Boxes]) -> Boxes:
     """An object that was found at several scales keeps its best detection."""
-    found = join(per_scale).best_first()
-    if len(per_scale) == 1 or not len(found.scores):
-        return found
-    return found.take(_contests(found, len(found.scores))[0])
+    return per_scale[0].best_first() if len(per_scale) == 1 else best_of_each(join(per_scale))
+
+
+def consensus(views: Sequence[Boxes]) -> tuple[Boxes, Floats]:
+    """Each object's mean shape and best score over several views of one image, and its mean score over them all."""
+    found = join(views).best_first()
+    if not len(found.scores):
+        return found, found.scores
+    winners, own, voter, _ = _contests(found, len(found.scores))
+    total = np.bincount(winners.searchsorted(own), found.scores[voter], len(winners))
+    return _averaged(found, winners, own, voter, found.scores[voter]), total / len(views)

@@ -1,0 +1,80 @@
+"""`skydew import`: a bundle of a detector that Ultralytics exported as ONNX. It needs no torch."""
+
+import ast
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+
+from skydew.bundle import ImagePreprocessing, UltralyticsLayout
+from skydew.detection.detector import Detector
+from skydew.errors import InvalidValueError, naming
+from skydew.export.writing import Built, assemble, write_bundle
+from skydew.runtime import session_options
+
+_THRESHOLD = 0.25
+
+
+def _literal(metadata: dict[str, str], key: str, default: str = "None") -> Any:
+    try:
+        return ast.literal_eval(metadata.get(key, default))
+    except (ValueError, SyntaxError, RecursionError) as error:
+        raise InvalidValueError(f"its metadata's {key} cannot be read; export it again") from error
+
+
+def _classes(metadata: dict[str, str]) -> list[str]:
+    if not {"names", "imgsz", "task"} <= metadata.keys():
+        raise InvalidValueError("is not an export of Ultralytics: its metadata lacks names, imgsz or task")
+    if metadata["task"] not in ("detect", "obb"):
+        raise InvalidValueError(
+            f"is a model for the task {metadata['task']!r:.40}; only detect and obb can be imported"
+        )
+    names = _literal(metadata, "names")
+    if not isinstance(names, dict) or not names or list(names) != list(range(len(names))):
+        raise InvalidValueError("its metadata's names do not number the classes from 0")
+    return list(map(str, names.values()))
+
+
+def _layout(session: onnxruntime.InferenceSession, metadata: dict[str, str], classes: int) -> UltralyticsLayout:
+    (image, *more), shape, size = session.get_inputs(), session.get_outputs()[0].shape, _literal(metadata, "imgsz")
+    if more or image.name != "images" or len(image.shape) != 4 or image.shape[1] != 3:
+        raise InvalidValueError(f"takes {image.name} {image.shape}, not one RGB input named images")
+    if image.type != "tensor(float)" or (isinstance(image.shape[0], int) and image.shape[0] != 1):
+        raise InvalidValueError(f"takes {image.shape[0]} images of {image.type}; export it with batch=1 and half=False")
+    if not (isinstance(size, list | tuple) and len(size) == 2 and all(isinstance(n, int) and n > 0 for n in size)):
+        raise InvalidValueError("its metadata's imgsz is not a height and a width")
+    arguments, oriented = _literal(metadata, "args", "{}"), metadata["task"] == "obb"
+    end_to_end = bool(_literal(metadata, "end2end") or (isinstance(arguments, dict) and arguments.get("nms")))
+    axis, columns = (2, 6 + oriented) if end_to_end else (1, 4 + classes + oriented)
+    if len(shape) != 3 or (isinstance(shape[axis], int) and shape[axis] != columns):
+        raise InvalidValueError(f"gives the shape {shape}, which is not that of a YOLO of {classes} classes")
+    dynamic = not isinstance(image.shape[2], int)
+    return UltralyticsLayout(height=size[0], width=size[1], dynamic=dynamic, oriented=oriented, end_to_end=end_to_end)
+
+
+def import_bundle(path: Path, folder: Path, name: str | None = None) -> None:
+    graph = path.read_bytes()
+    with naming(str(path)):
+        try:
+            session = onnxruntime.InferenceSession(graph, session_options(), ["CPUExecutionProvider"])
+        except Exception as error:  # Its exceptions share no other base.
+            raise InvalidValueError(
+                f"is not a whole ONNX graph; make one with `yolo export format=onnx` ({error})"
+            ) from error
+        metadata = session.get_modelmeta().custom_metadata_map
+        classes = _classes(metadata)
+        preprocessing = ImagePreprocessing(
+            input_scale=1, pad_multiple=1, ultralytics=_layout(session, metadata, len(classes))
+        )
+        described = {"score_threshold": _THRESHOLD, "preprocessing": preprocessing.model_dump(exclude_none=True)}
+        origin = {
+            "description": metadata.get("description", "Not stated"),
+            "terms": metadata.get("license", "Not stated"),
+        }
+        fields = {"task": "detector", "name": name or path.stem, "classes": classes, "training_data": origin}
+        bundle = assemble({"standard": Built({"float32": graph}, described)}, **fields)
+        Detector(bundle, "cpu")
+    write_bundle(bundle, folder)
+    print(
+        f"Wrote {bundle.manifest.name} {bundle.manifest.version} to {folder}: {len(classes)} classes; {origin['terms']}"
+    )

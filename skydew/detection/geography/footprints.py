@@ -1,0 +1,66 @@
+"""Detections on the ground: their outlines, and the length, width and heading of rectangles."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from rasterio.crs import CRS
+
+from skydew.detection.geography.georeference import Placement, Points
+from skydew.detection.objects import geometry
+from skydew.detection.results import Detection
+
+MEASURES = ("length_m", "width_m", "heading")
+
+_SEMI_MAJOR_METRES, _ECCENTRICITY_SQUARED = 6378137, 6.69437999014e-3
+# A shape whose length is under this many widths has no heading that can be trusted.
+_NEARLY_SQUARE = 1.1
+_STEPS = np.array([(0, 0), (1, 0), (0, 1)])
+
+
+class Footprints(NamedTuple):
+    rings: Points
+    """[N, 4, 2], counter-clockwise."""
+    measures: dict[str, Points]
+    """Of rectangles. A missing heading is NaN."""
+
+
+def _metres_per_pixel(centres: Points, placement: Placement) -> Points:
+    """[N, 2, 2]: how far east and north a step in x and in y goes, on the ellipsoid."""
+    longitude, latitude = np.radians(placement.to_wgs84((centres[:, None] + _STEPS).reshape(-1, 2))).T.reshape(2, -1, 3)
+    sin, cos = np.sin(latitude), np.cos(latitude)
+    radius = _SEMI_MAJOR_METRES / np.sqrt(1 - _ECCENTRICITY_SQUARED * sin**2)
+    # In space, with the x axis through each centre's own meridian.
+    turn = longitude - longitude[:, :1]
+    x, east, z = radius * cos * np.cos(turn), radius * cos * np.sin(turn), radius * (1 - _ECCENTRICITY_SQUARED) * sin
+    north = (z - z[:, :1]) * cos[:, :1] - (x - x[:, :1]) * sin[:, :1]
+    return np.stack([east[:, 1:], north[:, 1:]], axis=1)
+
+
+def _on_the_ground(rectangles: Points, placement: Placement) -> tuple[Points, dict[str, Points]]:
+    """Where pixels are not square on the ground, the true rectangle is the one of the same second moments."""
+    centres, gaussians = rectangles[:, :2], geometry.as_gaussians(rectangles)
+    steps = _metres_per_pixel(centres, placement)
+    covariances = steps @ gaussians[:, [2, 4, 4, 3]].reshape(-1, 2, 2) @ steps.transpose(0, 2, 1)
+    ground = geometry.from_gaussians(np.column_stack([0 * centres, covariances.reshape(-1, 4)[:, [0, 3, 1]]]))
+    corners = centres[:, None] + geometry.rectangle_corners(ground) @ np.linalg.pinv(steps).transpose(0, 2, 1)
+    length, width, angle = ground[:, 2:].T
+    heading = np.where(length >= _NEARLY_SQUARE * width, ((90 - np.degrees(angle)).round(2) % 180).round(2), np.nan)
+    return corners, dict(zip(MEASURES, (length.round(3), width.round(3), heading), strict=True))
+
+
+def footprints(found: Sequence[Detection], placement: Placement, crs: CRS) -> Footprints:
+    """Of one detection or more. In degrees, a ring is continuous, and its west end lies in [-180, 180)."""
+    corners, measures = np.array([each.box for each in found])[:, [0, 1, 0, 3, 2, 3, 2, 1]], {}
+    if turned := [each.rectangle for each in found if each.rectangle]:
+        centres = np.mean([each.corners for each in turned], axis=1)
+        shapes = [(each.length, each.width, np.radians(each.angle)) for each in turned]
+        corners, measures = _on_the_ground(np.hstack([centres, shapes]), placement)
+    rings = placement.to_map(corners.reshape(-1, 2), crs).reshape(-1, 4, 2)
+    if crs.is_geographic:
+        longitudes = np.unwrap(rings[..., 0], period=360)
+        rings[..., 0] = longitudes - 360 * np.floor((longitudes.min(axis=1, keepdims=True).round(8) + 180) / 360)
+    first, second = rings[:, 2] - rings[:, 0], rings[:, 3] - rings[:, 1]
+    clockwise = first[:, 0] * second[:, 1] < first[:, 1] * second[:, 0]
+    rings[clockwise] = rings[clockwise][:, [0, 3, 2, 1]]
+    return Footprints(rings, measures)

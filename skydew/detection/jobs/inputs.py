@@ -1,0 +1,31 @@
+"""The files of a job, named one at a time."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from skydew.detection.imagery.reading import find_images
+
+
+def printable(name: str) -> str:
+    """A file's name need not be UTF-8, but JSON must be."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def files_in(paths: Sequence[str], on_empty: Callable[[str], object] = str) -> Iterator[str]:
+    for path in paths:
+        found = False
+        for found_file in map(str, find_images(Path(path))) if Path(path).is_dir() else [path]:
+            found = True
+            yield found_file
+        if not found:
+            on_empty(path)
+
+
+def stamp(file: str) -> str:
+    """Its name and state, so that work on a file that has changed since is not reused."""
+    with suppress(OSError):
+        state = Path(file).stat()
+        return f"{printable(file)} {state.st_size} {state.st_mtime_ns}"
+    return printable(file)

@@ -1,0 +1,1 @@
+"""The files that `skydew detect` writes, a piece at a time."""

@@ -1,0 +1,157 @@
+"""Polygons with attributes, as GeoPackage, FlatGeobuf, GeoParquet, CSV or GeoJSON."""
+
+import csv
+import json
+import math
+from collections.abc import Callable, Iterable
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyogrio
+import shapely
+from numpy.typing import NDArray
+from pyogrio.errors import DataLayerError, DataSourceError
+from rasterio.crs import CRS
+
+from skydew.detection.geography.vectors import Shapes
+from skydew.errors import SkydewError
+
+# A spreadsheet would run a cell that starts with one of these.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Rows(NamedTuple):
+    shapes: Shapes
+    columns: dict[str, NDArray[Any]]
+    """Text is of dtype object. A missing number is NaN."""
+
+    def records(self) -> Iterable[list[Any]]:
+        cells = zip(*(column.tolist() for column in self.columns.values()), strict=True)
+        return ([None if isinstance(cell, float) and math.isnan(cell) else cell for cell in row] for row in cells)
+
+
+class Table(NamedTuple):
+    """It is written as its batches come, so that memory does not grow with it."""
+
+    name: str
+    crs: CRS
+    geometry_type: str
+    first: Rows
+    """It gives the columns, and may be empty."""
+    rest: Iterable[Rows] = ()
+
+    def batches(self) -> Iterable[Rows]:
+        return chain([self.first], self.rest)
+
+
+def _write_geopackage(table: Table, path: Path) -> None:
+    for index, (shapes, columns) in enumerate(table.batches()):
+        pyogrio.raw.write(
+            path,
+            shapely.to_wkb(shapes),
+            list(columns.values()),
+            list(columns),
+            layer=table.name,
+            driver="GPKG",
+            geometry_type=table.geometry_type,
+            crs=table.crs.to_wkt(),
+            promote_to_multi=table.geometry_type.startswith("Multi"),
+            append=index > 0,
+            # Older GDALs warn of 1.4, and a field of the user's may be named fid.
+            dataset_options=None if index else {"VERSION": "1.2"},
+            layer_options=None if index else {"FID": "fid_" if "fid" in map(str.lower, columns) else "fid"},
+        )
+
+
+def _write_flatgeobuf(table: Table, path: Path) -> None:
+    """It cannot be appended to, so it is streamed from a GeoPackage."""
+    _write_geopackage(table, staged := path.with_name("staged.gpkg"))
+    with pyogrio.raw.open_arrow(staged) as (meta, stream):
+        described = {key: meta[key] for key in ("geometry_name", "geometry_type", "crs")}
+        pyogrio.raw.write_arrow(stream, path, table.name, "FlatGeobuf", **described)
+    staged.unlink()
+
+
+def _write_geoparquet(table: Table, path: Path) -> None:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetWriter
+
+    described = {"encoding": "WKB", "geometry_types": [], "crs": table.crs.to_dict(projjson=True)}
+    geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": described}}
+    kinds = {
+        n: pa.string() if c.dtype == object else pa.from_numpy_dtype(c.dtype) for n, c in table.first.columns.items()
+    }
+    schema = pa.schema(kinds | {"geometry": pa.binary()}, {"geo": json.dumps(geo)})
+    with ParquetWriter(path, schema, compression="zstd") as writer:
+        for shapes, columns in table.batches():
+            pairs = zip([*columns.values(), shapely.to_wkb(shapes)], schema.types, strict=True)
+            writer.write_table(
+                pa.table([pa.array(each, kind, from_pandas=True) for each, kind in pairs], schema=schema)
+            )
+
+
+def _as_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def _write_csv(table: Table, path: Path) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow([*map(_as_text, table.first.columns), "centre_x", "centre_y", "WKT"])
+        for rows in table.batches():
+            centres, digits = shapely.centroid(rows.shapes), 8 if table.crs.is_geographic else 3
+            places = zip(
+                *shapely.bounds(centres)[:, :2].round(digits).T.tolist(),
+                shapely.to_wkt(rows.shapes, digits),
+                strict=True,
+            )
+            writer.writerows(
+                [*map(_as_text, cells), *place] for cells, place in zip(rows.records(), places, strict=True)
+            )
+
+
+def _write_geojson(table: Table, path: Path) -> None:
+    features = [
+        {
+            "type": "Feature",
+            "geometry": shape and msgspec.Raw(shape),
+            "properties": dict(zip(rows.columns, cells, strict=True)),
+        }
+        for rows in table.batches()
+        for shape, cells in zip(shapely.to_geojson(shapely.orient_polygons(rows.shapes)), rows.records(), strict=True)
+    ]
+    path.write_bytes(msgspec.json.encode({"type": "FeatureCollection", "features": features}) + b"\n")
+
+
+_WRITERS: dict[str, Callable[[Table, Path], None]] = {
+    "gpkg": _write_geopackage,
+    "fgb": _write_flatgeobuf,
+    "parquet": _write_geoparquet,
+    "csv": _write_csv,
+    "geojson": _write_geojson,
+}
+TABLE_FORMATS = tuple(_WRITERS)
+
+
+def write_table(table: Table, format: str, path: Path) -> None:
+    try:
+        _WRITERS[format](table, path)
+    except (DataSourceError, DataLayerError) as error:
+        raise SkydewError(f"the layer cannot be written: {error}") from error
+
+
+def joined(batches: Iterable[Rows], least: int = 4000) -> Iterable[Rows]:
+    """Each write has a cost of its own, so small batches are joined."""
+    waiting: list[Rows] = []
+    count = 0
+    for rows in chain(batches, [None]):
+        if rows is not None:
+            waiting.append(rows)
+            count += len(rows.shapes)
+        if waiting and (rows is None or count >= least):
+            columns = {name: np.concatenate([each.columns[name] for each in waiting]) for name in waiting[0].columns}
+            yield Rows(np.concatenate([each.shapes for each in waiting]), columns)
+            waiting, count = [], 0
