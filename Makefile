@@ -44,5 +44,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP) --editable ".[train,loadtest,tracing,dev]"
+	$(PIP) --editable ".[train,loadtest,ray,tracing,dev]"
 	touch $@ .venv/.base
