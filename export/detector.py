@@ -115,7 +115,7 @@ def build(
     checkpoints: dict[Size, Checkpoint], recipe: DetectorRecipe, int8: bool
 ) -> tuple[dict[Size, Built], dict[str, Any]]:
     """The checked students, and the manifest's other fields."""
-    sources = Sources.read(recipe.data, checkpoints["standard"].learned["classes"])
+    sources = Sources.read(recipe, checkpoints["standard"].learned["classes"])
     resolution = recipe.data.ground_resolution or ground_resolution(sources.training[0].images)
     students = {
         size: _build_student(DetectorNetwork.from_checkpoint(checkpoint), recipe, sources, resolution, int8)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from skydew.bundle import Bundle
 from skydew.errors import InvalidValueError
 from skydew.models.checkpoint import Checkpoint, load_start
 from skydew.models.recipe import Provenance
@@ -24,11 +25,25 @@ def origins_of(checkpoint: Checkpoint, seen: frozenset[str] = frozenset()) -> Or
     )
 
 
+def read_teacher(path: Path) -> Bundle:
+    return Bundle.of_task("detector", None if path == Path("default") else path)
+
+
+def _of_labelling_teacher(data: object) -> Origins:
+    if not isinstance(data, dict) or not data.get("unlabelled"):
+        return []
+    teacher = read_teacher(Path(data["unlabelled"]["teacher"])).manifest
+    stated = _UNSTATED.model_dump() | teacher.training_data
+    return [
+        stated | {"description": f"{stated['description']} (images model-labelled by {teacher.name} {teacher.version})"}
+    ]
+
+
 def inherited_by(recipe: dict[str, object], task: str, seen: frozenset[str] = frozenset()) -> Origins:
     """From the parents that a recipe names. Those of a format 1 checkpoint, which recorded none, may be gone."""
     distillation = recipe.get("distillation")
     parents = [recipe.get("start_from"), distillation.get("teacher") if isinstance(distillation, dict) else None]
-    origins: Origins = []
+    origins = _of_labelling_teacher(recipe.get("data"))
     for parent in (str(each) for each in parents if each and str(each) not in seen):
         with suppress(InvalidValueError):
             origins += origins_of(load_start(Path(parent), task), seen | {parent})

@@ -12,6 +12,7 @@ class Training(StrictModel):
     """The schedule and the optimiser."""
 
     steps: PositiveInt = 2000
+    """Updates of the weights."""
     batch_size: PositiveInt = 16
     """Crops or searches in one step."""
     seed: NonNegativeInt = 0
@@ -24,7 +25,9 @@ class Training(StrictModel):
     averaging: float = Field(0.99, ge=0, lt=1)
     """Decay of the moving average of weights that is validated and exported. 0 turns it off."""
     validate_every: PositiveInt = 500
+    """Steps between validations, the best of which is kept as `best.pt`."""
     save_every: PositiveInt = 100
+    """Steps between the saves that a killed run goes on from."""
     workers: NonNegativeInt | None = None
     """Processes that make a detector's batches. By default, all cores but one beside a GPU, and one in four without."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -36,6 +39,7 @@ class Provenance(StrictModel):
     """Copied into the bundle's manifest."""
 
     description: str = "Not stated"
+    """What the data is. The bundle keeps this, and the terms."""
     terms: str = "Not stated"
 
 

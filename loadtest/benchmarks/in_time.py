@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from skydew.detection.imagery.window import Window
 from skydew.detection.objects.geometry import box_iou
 from skydew.loadtest import payloads, runner
 from skydew.loadtest.benchmarks.compare import PEERS
-from skydew.loadtest.benchmarks.harness import SKYDEW, Server, serving
+from skydew.loadtest.benchmarks.harness import Server, serving
 from skydew.loadtest.scenarios import Plan
 
 _TILES = 96
@@ -61,48 +62,55 @@ def _tally(answer: dict[str, Any], truth: Objects, classes: list[str]) -> tuple[
     return len(truth) - len(left), len(found)
 
 
-def _row(server: Server, folder: Path, truths: list[Objects], queries: dict[Any, str], plans: list[Plan]) -> str:
-    classes, cells = Bundle.of_task("detector", None).manifest.classes or [], []
-    tallies = {
-        (size, index): _tally(json.loads(server.ask(f"/detect{query}", tile, True)[1]), truths[index], classes)
-        for size, query in queries.items()
-        for index, tile in enumerate(payloads.tiles(folder))
-    }
-    for plan in plans:
-        by_tile = defaultdict(list)
-        for sample in runner.run(server.url, plan, folder).routes["detect"].samples:
-            by_tile[sample.payload].append(tallies[sample.size, sample.payload] if sample.good else (0, 0))
-        # Each tile weighs the same, however often it was drawn.
-        right, found = np.sum([np.mean(each, axis=0) for each in by_tile.values()], axis=0)
-        cells.append(f"{2 * right / (found + sum(len(truths[index]) for index in by_tile)):.3f}")
-    return " | ".join(cells)
+class _Contender:
+    def __init__(self, server: Server, folder: Path, truths: list[Objects], sizes: Sequence[str | None]) -> None:
+        self._server, self._folder, self._truths = server, folder, truths
+        classes = Bundle.of_task("detector", None).manifest.classes or []
+        self._tallies = {
+            (size, index): _tally(json.loads(server.ask(f"/detect?size={size}", tile, True)[1]), truths[index], classes)
+            for size in sizes
+            for index, tile in enumerate(payloads.tiles(folder))
+        }
+        self._outcomes: dict[float, dict[int, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
+
+    def run(self, rate: float, seconds: float) -> None:
+        for sample in runner.run(self._server.url, Plan.of("steady", rate, 0, seconds), self._folder).samples:
+            tally = self._tallies[sample.size, sample.payload] if sample.good else (0, 0)
+            self._outcomes[rate][sample.payload].append(tally)
+
+    def f1(self, rate: float) -> float:
+        """Each tile weighs the same, however often it was drawn."""
+        right, found = np.sum([np.mean(each, axis=0) for each in self._outcomes[rate].values()], axis=0)
+        return float(2 * right / (found + sum(len(self._truths[index]) for index in self._outcomes[rate])))
 
 
 def main(
     labels: list[Path],
-    rates: str = "20,50,100,200,400",
-    seconds: float = 10,
+    rates: str = "40,80,160,320",
+    rounds: int = 3,
     peers_python: Path = Path(".venv-peers/bin/python"),
 ) -> None:
-    """LABELS are COCO files, each with its `images` beside it."""
-    plans = [Plan.of("steady", rate, 0, max(seconds, 6 * _TILES / rate)) for rate in map(float, rates.split(","))]
-    students = Bundle.of_task("detector", None).manifest.students
-    print(f"| Tiles a second | {rates.replace(',', ' | ')} |\n|---|{'---|' * len(plans)}")
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        truths = _cut_tiles(labels, folder)
+    """LABELS are COCO files, each with its `images` beside it. The servers take turns, so that drift hits all alike."""
+    students, contenders = Bundle.of_task("detector", None).manifest.students, {}
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        truths = _cut_tiles(labels, folder := Path(scratch))
         for size in (*students, "auto"):
-            with serving((*SKYDEW, "serve"), size=size) as server:
-                queries = {each: f"?size={each}" for each in students}
-                print(f"| `{size}` | {_row(server, folder, truths, queries, plans)} |", flush=True)
+            contenders[f"`{size}`"] = _Contender(
+                stack.enter_context(serving(size=size)), folder, truths, list(students)
+            )
         for size, student in students.items():
             command = (
                 peers_python.absolute(),
                 PEERS / "mosec_server.py",
                 default_folder() / "detector" / student.graphs["int8"],
             )
-            with serving(command, payloads.tiles(folder)[0]) as server:
-                print(f"| mosec, `{size}` | {_row(server, folder, truths, {None: ''}, plans)} |", flush=True)
+            peer = stack.enter_context(serving(command, payloads.tiles(folder)[0]))
+            contenders[f"mosec, `{size}`"] = _Contender(peer, folder, truths, [None])
+        print(f"| Tiles a second | {' | '.join(contenders)} |\n|---|{'---|' * len(contenders)}")
+        for rate in map(float, rates.split(",")):
+            for contender in list(contenders.values()) * rounds:
+                contender.run(rate, max(3, 2 * _TILES / rate))
+            print(f"| {rate:g} | {' | '.join(f'{each.f1(rate):.3f}' for each in contenders.values())} |", flush=True)
 
 
 if __name__ == "__main__":

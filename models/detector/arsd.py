@@ -10,6 +10,7 @@ from skydew.models.detector.assignment import anchor_boxes
 from skydew.models.detector.batches import Batch
 from skydew.models.detector.head import cells
 from skydew.models.detector.inheritance import least_squares
+from skydew.models.detector.keeping import Keeper
 from skydew.models.detector.losses import detection_loss, quality_focal_loss
 from skydew.models.detector.mcfi import imitation_loss
 from skydew.models.detector.network import DetectorNetwork, Prediction
@@ -26,9 +27,10 @@ class DetectorTraining(nn.Module):
         student: DetectorNetwork,
         teacher: DetectorNetwork | None = None,
         settings: Distillation | None = None,
+        keeper: Keeper | None = None,
     ) -> None:
         super().__init__()
-        self.student, self.teacher, self._settings = student, teacher, settings
+        self.student, self.teacher, self._settings, self.keeper = student, teacher, settings, keeper
         if teacher is None:
             return
         own, other = student.architecture, teacher.architecture
@@ -56,12 +58,17 @@ class DetectorTraining(nn.Module):
             self.teacher.eval()
         if not self.student.backbone.conv1.weight.requires_grad:
             self.student.backbone.bn1.eval()
+        if self.keeper:
+            # Statistics of the new images alone would spoil the kept classes in theirs.
+            self.student.eval()
         return self
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         student: Prediction = self.student(batch.pixels)
         positives, mask = batch.positives, batch.imitated
         terms = detection_loss(student, positives)
+        if self.keeper:
+            terms |= self.keeper(student, batch.pixels, positives)
         settings = self._settings
         if self.teacher is None or settings is None:
             return terms

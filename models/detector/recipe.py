@@ -12,6 +12,7 @@ from skydew.validation import StrictModel
 Share = Annotated[float, Field(ge=0, le=1)]
 PerStage = tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
 LabelFormat = Literal["coco", "voc", "dota", "yolo", "vector", "deepforest"]
+_NOT_DATA = ("teacher", "layer")
 Selection = Literal["weak", "medium", "strict"]
 
 
@@ -54,7 +55,26 @@ class FurtherSource(TrainingSource):
     """Of the crops."""
 
 
-_Source = TypeVar("_Source", bound=LabelSource)
+class Unlabelled(StrictModel):
+    """Imagery that a teacher labels, once."""
+
+    images: Path
+    """A folder, or one image."""
+    teacher: Path
+    """Any bundle's folder, or `default`."""
+    scales: list[PositiveFloat] = Field([1.0, 1.3, 1.0, 0.8], min_length=1, max_length=16)
+    """One view for each, each turned a quarter further than the last."""
+    threshold: Share | None = None
+    """The mean score over the views that makes an object. By default, four fifths of the teacher's own threshold."""
+    uncertain: Share | None = None
+    """The score in any view from which a box is not taught as background. By default, half the teacher's threshold."""
+    share: float = Field(0.6, gt=0, lt=1)
+    """Of the crops, beside `train`."""
+    layer: Path | None = None
+    """Also write the labels here, as .gpkg, .fgb or .geojson, to correct them in a GIS."""
+
+
+_Source = TypeVar("_Source", bound=StrictModel)
 
 
 class Data(Provenance):
@@ -62,7 +82,9 @@ class Data(Provenance):
 
     root: Path = Path()
     """The folder that the other paths of `data` start from."""
-    train: TrainingSource
+    train: TrainingSource | None = None
+    """The labelled images."""
+    unlabelled: Unlabelled | None = None
     sources: list[FurtherSource] = Field(default_factory=list)
     """Each crop comes from one source. `train` takes the share that these leave."""
     validation: Annotated[list[LabelSource], Field(min_length=1)] | LabelSource | None = None
@@ -85,12 +107,16 @@ class Data(Provenance):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         DetectOptions.parse({"bands": self.bands, "value_range": self.value_range})
-        if sum(source.share for source in self.sources) >= 1:
+        if not (self.train or self.unlabelled):
+            raise ValueError("give train, or unlabelled with a teacher")
+        if sum(source.share for source in (*self.sources, *filter(None, [self.train and self.unlabelled]))) >= 1:
             raise ValueError("the shares of sources must sum to less than 1, since train takes the rest")
         return self
 
     def located(self, source: _Source) -> _Source:
-        return source.model_copy(update={key: self.root / path for key, path in source if isinstance(path, Path)})
+        return source.model_copy(
+            update={key: self.root / path for key, path in source if isinstance(path, Path) and key not in _NOT_DATA}
+        )
 
 
 class Architecture(StrictModel):
@@ -100,6 +126,7 @@ class Architecture(StrictModel):
     pretrained: bool = True
     """Start from timm's ImageNet weights, cut to `widths` and `blocks`."""
     widths: PerStage = (64, 128, 256, 512)
+    """The channels of each stage."""
     blocks: PerStage | None = None
     """By default, the backbone's own."""
     stem_kernel: Literal[5, 7] = 7
@@ -107,9 +134,11 @@ class Architecture(StrictModel):
     freeze_stem: bool = True
     """Keep a first convolution that starts from trained weights as it is."""
     pyramid_channels: PositiveInt = 96
+    """The width of the pyramid and the head."""
     levels: int = Field(3, ge=3, le=5)
     """Strides 8, 16, 32 and so on."""
     head_convs: PositiveInt = 2
+    """The head's depth."""
     centerness: bool = False
     """ATSS's own centerness branch and focal loss, in place of IoU-aware class scores."""
     rectangles: bool | None = None

@@ -1,5 +1,6 @@
 """A recipe's labelled images, in terms of one list of classes."""
 
+import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,8 @@ from skydew.errors import InvalidValueError
 from skydew.models.detector.blocks import hold_out
 from skydew.models.detector.labels import read_backgrounds, read_labels
 from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
-from skydew.models.detector.recipe import Data, LabelSource, TrainingSource
+from skydew.models.detector.model_labels import model_labelled
+from skydew.models.detector.recipe import DetectorRecipe, FurtherSource, LabelSource, TrainingSource
 
 _log = logging.getLogger(__name__)
 
@@ -41,23 +43,36 @@ class Sources:
     training: list[Source]
     validation: list[LabelledImage]
     category_ids: list[int] | None
+    unlabelled: list[str]
+    """Classes that no source labels."""
 
     @classmethod
-    def read(cls, data: Data, classes: list[str] | None = None, kept: Sequence[str] = ()) -> Self:
+    def read(cls, recipe: DetectorRecipe, classes: list[str] | None = None, kept: Sequence[str] = ()) -> Self:
         """By default the classes are those of the training labels, and any `kept` ones that they lack."""
-        stated: list[TrainingSource] = [data.train, *data.sources]
-        rendering = Rendering(data.bands, data.value_range)
+        data, rendering = recipe.data, Rendering(recipe.data.bands, recipe.data.value_range)
+        stated: list[TrainingSource] = [*filter(None, [data.train]), *data.sources]
         sets = [read_labels(data.located(source), rendering) for source in stated]
+        if data.unlabelled:
+            taught = model_labelled(data.located(data.unlabelled), rendering, recipe.run_folder / "model-labels")
+            known = {name.casefold() for name in taught.classes}
+            # The teacher cannot vouch for the absence of what it does not know.
+            unknown = [name for labels in sets for name in labels.classes if name.casefold() not in known]
+            at = len(sets) if data.train else 0
+            stated.insert(
+                at, FurtherSource(labels=data.unlabelled.images, share=data.unlabelled.share, incomplete=unknown)
+            )
+            sets.insert(at, taught)
         labelled = {name.casefold(): name for labels in reversed(sets) for name in labels.classes}
         classes = classes or sorted(({name.casefold(): name for name in kept} | labelled).values(), key=str.casefold)
         unlabelled = [name for name in classes if name.casefold() not in labelled]
-        shares = [1 - sum(source.share for source in data.sources), *(source.share for source in data.sources)]
+        shares = [source.share for source in stated[1:] if isinstance(source, FurtherSource)]
+        shares.insert(0, 1 - sum(shares))
         training = [
             Source(_in_terms_of(labels, source, classes, unlabelled), share, source.scale)
             for labels, source, share in zip(sets, stated, shares, strict=True)
         ]
         if not _has_objects(training[0].images):
-            raise InvalidValueError(f"{data.train.labels} holds no objects to learn")
+            raise InvalidValueError(f"{stated[0].labels} holds no objects to learn")
 
         held_out = (
             data.validation if isinstance(data.validation, list) else [data.validation] if data.validation else []
@@ -70,18 +85,31 @@ class Sources:
         ]
         if not held_out:
             training[0].images[:], validation = hold_out(training[0].images, data.validation_share)
+            if not data.train:
+                _log.warning("validation is model-labelled, so it measures agreement with the teacher, not accuracy")
         if not _has_objects(validation):
-            raise InvalidValueError(f"{[*held_out, data.train][0].labels} holds no objects to validate on")
+            raise InvalidValueError(f"{[*held_out, *stated][0].labels} holds no objects to validate on")
         if data.backgrounds:
             training[0].images.extend(read_backgrounds(data.root / data.backgrounds, rendering))
         if shared := {image.key for source in training for image in source.images} & {i.key for i in validation}:
             _log.warning("%d validation images are training images too; scores will flatter", len(shared))
         ids = (checks or sets)[0].category_ids
-        return cls(classes, training, validation, [ids[c] for c in classes] if ids.keys() >= set(classes) else None)
+        category_ids = [ids[name] for name in classes] if ids.keys() >= set(classes) else None
+        return cls(classes, training, validation, category_ids, unlabelled)
 
     @property
     def training_images(self) -> list[LabelledImage]:
         return [image for source in self.training for image in source.images]
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the labels, and the images' names and sizes. It is the same for a copy elsewhere."""
+        digest = hashlib.sha256()
+        for image in (*self.training_images, *self.validation):
+            digest.update(ascii((image.path.name, image.path.stat().st_size)).encode())
+            for column in (image.boxes, image.classes, image.ignored, *(image.outlines or ())):
+                digest.update(column.tobytes())
+        return digest.hexdigest()
 
     @property
     def have_outlines(self) -> bool:

@@ -15,6 +15,7 @@ from skydew.models.checkpoint import Checkpoint, load_start
 from skydew.models.detector.arsd import DetectorTraining
 from skydew.models.detector.batches import Batch, Batches
 from skydew.models.detector.inheritance import inherit
+from skydew.models.detector.keeping import Keeper
 from skydew.models.detector.network import DetectorNetwork
 from skydew.models.detector.recipe import Architecture, DetectorRecipe
 from skydew.models.detector.scoring import evaluate
@@ -46,8 +47,9 @@ class DetectorJob:
 
     def __init__(self, recipe: DetectorRecipe) -> None:
         self._start = load_start(recipe.start_from, self.task) if recipe.start_from else None
-        self._recipe, self._sources = recipe, Sources.read(recipe.data)
-        self._classes = self._sources.classes
+        kept = self._start.learned["classes"] if self._start and recipe.keep_classes else ()
+        self._recipe, self._sources = recipe, Sources.read(recipe, kept=kept)
+        self._classes, self.data_fingerprint = self._sources.classes, self._sources.fingerprint
         self.learned: dict[str, Any] = {"classes": self._classes}
         recipe.network = self._architecture()
         count = recipe.training.batch_size
@@ -60,12 +62,13 @@ class DetectorJob:
         if recipe.network.freeze_stem and (recipe.network.pretrained or self._start or self._inherits):
             student.backbone.conv1.requires_grad_(False)
             student.backbone.bn1.requires_grad_(False)
-        self.module = DetectorTraining(student, teacher, recipe.distillation)
+        self.module = DetectorTraining(student, teacher, recipe.distillation, self._keeper())
 
     def _architecture(self) -> Architecture:
         """What the recipe leaves open comes from the run being resumed, else from `start_from` and the labels."""
         recipe, last = self._recipe, self._recipe.run_folder / "last.pt"
-        given = (self._start.recipe["network"] if self._start else {}) | {"rectangles": self._sources.have_outlines}
+        given = dict(self._start.recipe["network"]) if self._start else {}
+        given["rectangles"] = self._sources.have_outlines
         if last.exists():
             resumed = Checkpoint.load(last, self.task).recipe["network"]
             given |= {key: resumed[key] for key in given.keys() & resumed.keys()}
@@ -80,6 +83,13 @@ class DetectorJob:
                 f"the teacher knows {checkpoint.learned['classes']}, but the labels have {self._classes}"
             )
         return DetectorNetwork.from_checkpoint(checkpoint)
+
+    def _keeper(self) -> Keeper | None:
+        if not (self._start and self._sources.unlabelled):
+            return None
+        known = self._start.learned["classes"]
+        rows = {self._classes.index(name): known.index(name) for name in self._sources.unlabelled}
+        return Keeper(DetectorNetwork.from_checkpoint(self._start), rows)
 
     def initialise(self) -> None:
         student, teacher = self.module.student, self.module.teacher

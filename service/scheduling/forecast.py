@@ -13,6 +13,7 @@ _ROOM_WHEN_IDLE = 0.85
 _LOADED, _LOAD_SECONDS = 0.15, 1.0
 _LEAST_CAUTION, _MOST_CAUTION = 0.2, 0.7
 _CAUTION_PER_CLOSE_CALL, _CAUTION_FADES_PER_SECOND = 0.1, 0.01
+_CAUTION_FADES_PER_ANSWER = 0.001
 _SMOOTHING = 0.1
 # One stall must not colour the forecast for seconds after it.
 _LARGEST_SURPRISE = 3
@@ -62,13 +63,18 @@ class Forecast:
     def _load_at(self, now: float) -> float:
         return self._load * math.exp((self._updated - now) / _LOAD_SECONDS)
 
+    def take_care(self) -> None:
+        """After a close call or a refusal."""
+        self._caution = min(self._caution + _CAUTION_PER_CLOSE_CALL, _MOST_CAUTION - _LEAST_CAUTION)
+
     def learn(self, ticket: Ticket, now: float, succeeded: bool) -> None:
         took, gap = now - ticket.started, now - self._updated
         self._load, self._updated = self._load_at(now) + took / self._workers / _LOAD_SECONDS, now
-        self._caution = max(0, self._caution - _CAUTION_FADES_PER_SECOND * gap)
+        faded = _CAUTION_FADES_PER_SECOND * gap + _CAUTION_FADES_PER_ANSWER * (len(ticket.costs) > 1)
+        self._caution = max(0, self._caution - faded)
         if ticket.online and now - ticket.arrived > CLOSE_CALL * ticket.allowed:
             self.last_close_call = now
-            self._caution = min(self._caution + _CAUTION_PER_CLOSE_CALL, _MOST_CAUTION - _LEAST_CAUTION)
+            self.take_care()
         if succeeded:
             surprise = min(took / self.seconds(ticket, ticket.choice), _LARGEST_SURPRISE)
             # After a pause, a quick answer shows that whatever slowed the earlier ones is over.

@@ -56,9 +56,14 @@ class Policy:
         waiting = max((ticket.memory for ticket in self.queued[False]), default=0)
         return max(sum(ticket.memory for ticket in self.running[False]), waiting)
 
-    def _free_workers(self, online: bool, elsewhere: Elsewhere) -> float:
+    def _is_overloaded(self, now: float) -> bool:
+        return now - self._last_shed[0] < _OVERLOAD_SECONDS
+
+    def _free_workers(self, online: bool, now: float, elsewhere: Elsewhere) -> float:
         """A connection stays with one process, so that may borrow as many idle workers again from the others."""
-        free = self.workers + min(self.workers, max(0, elsewhere.idle_workers)) - self.busy
+        # In overload, they are about to be needed there.
+        borrowed = 0 if self._is_overloaded(now) else min(self.workers, max(0, elsewhere.idle_workers))
+        free = self.workers + borrowed - self.busy
         return max(free, self.workers - len(self.running[True])) if online else free
 
     def _wait(self, online: bool, now: float) -> float:
@@ -71,10 +76,10 @@ class Policy:
         lagging = ticket.online and ticket.lost > _BEHIND_SHARE * ticket.allowed
         if ticket.online:
             self._behind_since = min(self._behind_since, now) if lagging else math.inf
-        overloaded = now - self._last_shed[0] < _OVERLOAD_SECONDS
+        overloaded = self._is_overloaded(now)
         counts_lost = overloaded or now - self._behind_since > _BEHIND_SECONDS
         ahead = len(self.queued[True]) + (0 if ticket.online else len(self.queued[False]))
-        if ahead < self._free_workers(ticket.online, elsewhere) and not (lagging and counts_lost):
+        if ahead < self._free_workers(ticket.online, now, elsewhere) and not (lagging and counts_lost):
             return False
         spent = now - ticket.arrived - (0 if counts_lost else ticket.lost)
         return (
@@ -91,6 +96,7 @@ class Policy:
         ticket.expected = self.forecast.seconds(ticket)
         if self._is_too_late(ticket, now, elsewhere):
             self._last_shed.append(now)
+            self.forecast.take_care()
             return Verdict.TOO_LATE
         if not ticket.online and not self.queued[False]:
             self._patient_moved = now
@@ -103,10 +109,10 @@ class Policy:
             return True
         memory = sum(ticket.memory for ticket in (*self.running[False], self.queued[False][0]))
         fits = not self.running[False] or memory <= elsewhere.free_memory
-        return fits and not self.queued[True] and self._free_workers(False, elsewhere) > 0
+        return fits and not self.queued[True] and self._free_workers(False, now, elsewhere) > 0
 
     def start_next(self, now: float, elsewhere: Elsewhere) -> Ticket | None:
-        if self.queued[True] and self._free_workers(True, elsewhere) > 0:
+        if self.queued[True] and self._free_workers(True, now, elsewhere) > 0:
             ticket = self.queued[True][0]
         elif self.queued[False] and self._patient_may_start(now, elsewhere):
             ticket, self._patient_moved = self.queued[False][0], now

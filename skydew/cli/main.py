@@ -5,10 +5,11 @@ import sys
 
 import typer
 
-from skydew.cli import detecting, evaluating, ranking, serving, training
+from skydew.cli import detecting, evaluating, ranking, serving, starting, training
 from skydew.errors import SkydewError
 
 _EXTRAS = {
+    "ray": {"ray"},
     "train": {
         "torch",
         "torchvision",
@@ -35,6 +36,7 @@ for command in (
     serving.serve,
     detecting.detect,
     ranking.rank,
+    starting.init,
     training.train,
     training.export,
     evaluating.evaluate,
@@ -43,6 +45,7 @@ for command in (
     serving.loadtest,
 ):
     app.command()(command)
+app.command("import")(starting.import_model)
 
 
 def main() -> None:

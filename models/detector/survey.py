@@ -1,0 +1,59 @@
+"""What a user's labels hold, and the recipe that suits them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from skydew.detection.objects.geometry import Floats
+from skydew.errors import InvalidValueError
+from skydew.models.detector.labels.dataset import LabelledSet
+from skydew.models.detector.object_sizes import ground_resolution
+from skydew.models.detector.recipe import Architecture
+
+_SHIPPED_SCALE = 0.625
+# In the network's pixels. Its finest cells are 8 apart, and an object must fit a crop with room around it.
+_SHORTEST, _LONGEST = 12, 160
+# Above this, a 512 px tile misses the budget on common processors.
+FASTEST_SCALE = 0.75
+_LEAST_STEPS, _MOST_STEPS, _STEPS_PER_OBJECT = 400, 3000, 1.5
+
+
+def choose_scale(lengths: Floats) -> float:
+    """The shipped one, unless the small or the large objects need another. If both do, it lies between."""
+    short, long = np.percentile(lengths, (10, 90))
+    least, most = _SHORTEST / short, _LONGEST / long
+    scale = np.clip(_SHIPPED_SCALE, least, most) if least <= most else np.sqrt(least * most)
+    return float(np.clip(round(scale * 8) / 8, 0.125, 4))
+
+
+def _lengths(labels: LabelledSet) -> tuple[Floats, Floats]:
+    rows = np.concatenate([np.column_stack([each.classes, each.lengths()])[~each.ignored] for each in labels.images])
+    if not len(rows):
+        raise InvalidValueError("the labels hold no objects to learn")
+    return rows[:, 0], rows[:, 1]
+
+
+def describe(labels: LabelledSet) -> Iterator[str]:
+    (classes, lengths), resolution = _lengths(labels), ground_resolution(labels.images)
+    yield f"Images: {len(labels.images):,}" + (f", at {resolution:g} m a pixel" if resolution else "")
+    for index, name in enumerate(labels.classes):
+        if len(own := lengths[classes == index]):
+            short, middle, long = np.percentile(own, (10, 50, 90))
+            metres = f" ({short * resolution:.3g} to {long * resolution:.3g} m)" if resolution else ""
+            yield f"{name}: {len(own):,} objects; most are {short:.0f} to {long:.0f} px long{metres}, the median {middle:.0f}"
+
+
+def suited_settings(labels: LabelledSet | None) -> dict[str, dict[str, Any]]:
+    """Of the network, only the scale is set: the rest is that of `start_from`."""
+    lengths = _lengths(labels)[1] if labels else None
+    steps = (
+        600 if lengths is None else int(np.clip(round(_STEPS_PER_OBJECT * len(lengths), -2), _LEAST_STEPS, _MOST_STEPS))
+    )
+    scale = _SHIPPED_SCALE if lengths is None else choose_scale(lengths)
+    crop = 224 if lengths is not None and np.percentile(lengths, 90) * scale < _LONGEST / 2 else 320
+    return {
+        "network": dict.fromkeys(Architecture.model_fields) | {"input_scale": scale},
+        "augmentation": {"crop": crop},
+        "training": {"steps": steps, "batch_size": 8, "validate_every": steps // 4},
+    }

@@ -1,0 +1,84 @@
+"""`skydew init` and `skydew import`: two ways to a model of one's own."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from skydew.errors import InvalidValueError
+from skydew.validation import validated
+
+
+def _detector(
+    train: dict[str, Any], rendering: dict[str, str | None], is_given: bool
+) -> tuple[dict[str, Any], list[str]]:
+    from skydew.detection.imagery.image import Rendering
+    from skydew.detection.options import DetectOptions
+    from skydew.models.detector import survey
+    from skydew.models.detector.labels import read_labels
+    from skydew.models.detector.recipe import LabelSource
+
+    options = DetectOptions.parse(rendering)
+    own = Rendering(options.bands, options.value_range)
+    labels = read_labels(validated(LabelSource, train, "the options"), own) if is_given else None
+    chosen = survey.suited_settings(labels)
+    notes = [
+        *(survey.describe(labels) if labels else ()),
+        f"network.input_scale is {chosen['network']['input_scale']}.",
+    ]
+    if chosen["network"]["input_scale"] > survey.FASTEST_SCALE:
+        notes.append("At that scale a 512 px tile may take over 30 ms; if so, export with --budget-ms 0.")
+    return chosen | {"data": {"train": train} | own._asdict()}, notes
+
+
+def init(
+    task: Annotated[Literal["detector", "ranker"], typer.Argument()],
+    data: Annotated[Path | None, typer.Argument(help="A detector's labels, or a ranker's logs.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="By default NAME.toml.")] = None,
+    name: Annotated[str | None, typer.Option(help="The model's; by default my-detector or my-ranker.")] = None,
+    images: Annotated[Path | None, typer.Option(help="A folder or one image, if not beside the labels.")] = None,
+    class_field: Annotated[str | None, typer.Option(help="The field of a GIS layer that holds the class.")] = None,
+    class_name: Annotated[str | None, typer.Option(help="The class of all of a GIS layer's objects.")] = None,
+    area: Annotated[Path | None, typer.Option(help="Polygons around the part that was labelled.")] = None,
+    bands: Annotated[str | None, typer.Option(metavar="R,G,B", help="Counted from 1.")] = None,
+    value_range: Annotated[str | None, typer.Option(metavar="LOW,HIGH", help="For images that are not 8-bit.")] = None,
+    keep_classes: Annotated[bool, typer.Option("--keep-classes", help="Also find the shipped classes.")] = False,
+) -> None:
+    """Write a recipe for your data, which explains every key."""
+    from skydew.models.detector.recipe import DetectorRecipe
+    from skydew.models.ranker.recipe import RankerRecipe
+    from skydew.models.recipe import BaseRecipe
+    from skydew.models.recipe_writing import write_recipe
+
+    name = validated(BaseRecipe, {"name": name or f"my-{task}"}, "--name").name
+    if task == "detector":
+        paths = {"labels": data or Path("labels"), "images": images, "area": area}
+        train = {key: path and path.absolute() for key, path in paths.items()}
+        train |= {"class_field": class_field, "class_name": class_name}
+        chosen, notes = _detector(train, {"bands": bands, "value_range": value_range}, bool(data))
+        chosen |= {"start_from": "default", "keep_classes": keep_classes}
+    elif any((images, class_field, class_name, area, bands, value_range, keep_classes)):
+        raise InvalidValueError("a ranker takes only its logs, --name and --output")
+    elif data and not data.exists():
+        raise InvalidValueError(f"{data} does not exist")
+    else:
+        training = {"steps": 2000, "batch_size": 64, "learning_rate": 0.003, "validate_every": 200}
+        chosen, notes = {"data": {"logs": (data or Path("logs")).absolute()}, "training": training}, []
+    output = output or Path(f"{name}.toml")
+    write_recipe(
+        DetectorRecipe if task == "detector" else RankerRecipe, chosen | {"task": task, "name": name}, notes, output
+    )
+    print(
+        *notes, f"Wrote {output}. {'Next' if data else 'Name your data in it, then'}: skydew train {output}", sep="\n"
+    )
+
+
+def import_model(
+    model: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="An Ultralytics detection or OBB export.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The bundle's folder.")],
+    name: Annotated[str | None, typer.Option(help="The model's; by default, the file's.")] = None,
+) -> None:
+    """Make a bundle of a detector that you already have."""
+    from skydew.export.importing import import_bundle
+
+    import_bundle(model, folder, name)

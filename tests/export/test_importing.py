@@ -1,0 +1,86 @@
+"""Graphs in Ultralytics' layouts, made by hand. `loadtest.benchmarks.imports` compares real ones with its own boxes."""
+
+import math
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+from skydew import Detector
+from skydew.errors import InvalidValueError
+from skydew.export.importing import import_bundle
+from tests.serving import PRETRAINED, Service, skydew
+
+# An image of 320×160 is doubled, and starts 160 px down.
+IMAGE = np.zeros((160, 320, 3), np.uint8)
+RAW = [
+    [100, 200, 80, 40, 0.9, 0.1],
+    [102, 200, 80, 40, 0.8, 0.1],
+    [120, 200, 80, 40, 0.7, 0],
+    [100, 200, 80, 40, 0.1, 0.6],
+]
+BOXES = [("car", [30, 10, 70, 30]), ("car", [40, 10, 80, 30]), ("bus", [30, 10, 70, 30])]
+
+
+def write_graph(path, output, **metadata):
+    output = np.array([output], np.float32)
+    graph = helper.make_graph(
+        [helper.make_node("Constant", [], ["output0"], value=numpy_helper.from_array(output))],
+        "yolo",
+        [helper.make_tensor_value_info("images", TensorProto.FLOAT, [1, 3, 640, 640])],
+        [helper.make_tensor_value_info("output0", TensorProto.FLOAT, output.shape)],
+    )
+    model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 18)])
+    described = {"names": "{0: 'car', 1: 'bus'}", "imgsz": "[640, 640]", "task": "detect", "license": "AGPL-3.0"}
+    helper.set_model_props(model, described | metadata)
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def imported(folder, output, **metadata):
+    import_bundle(write_graph(folder / "yolo.onnx", output, **metadata), folder / "bundle")
+    return Detector.load(folder / "bundle")
+
+
+def test_a_raw_export_is_served_and_scans_scenes(tmp_path, tile):
+    skydew("import", write_graph(tmp_path / "yolo.onnx", np.transpose(RAW)), tmp_path / "models/detector")
+    detector = Detector.load(tmp_path / "models/detector")
+    assert [(each.label, each.box) for each in detector.detect(IMAGE).detections] == BOXES
+    assert detector.detect(np.zeros((640, 1664), np.uint8), classes="bus").detections[2].box == [1084, 180, 1164, 220]
+    assert detector.manifest.training_data["terms"] == "AGPL-3.0"
+    with Service(models=tmp_path / "models", workers=1) as service:
+        assert service.post("/detect", content=tile).json()["results"] == [detector.detect(tile).to_dict()]
+
+
+def test_an_end_to_end_export(tmp_path):
+    rows = [[60, 180, 140, 220, 0.9, 0], [80, 180, 160, 220, 0.7, 0], [60, 180, 140, 220, 0.6, 1], [0] * 6]
+    assert [
+        (each.label, each.box) for each in imported(tmp_path, rows, end2end="True").detect(IMAGE).detections
+    ] == BOXES
+
+
+@pytest.mark.parametrize("end_to_end", [False, True])
+def test_an_oriented_export(tmp_path, end_to_end):
+    raw = np.transpose(
+        [[300, 320, 20, 100, score, 0, math.radians(degrees)] for score, degrees in ((0.9, 30), (0.8, 31))]
+    )
+    output = [[300, 320, 20, 100, 0.9, 0, math.radians(30)]] if end_to_end else raw
+    [found] = imported(tmp_path, output, task="obb", end2end=str(end_to_end)).detect(IMAGE, oriented=True).detections
+    assert (found.rectangle.length, found.rectangle.width, found.rectangle.angle) == (50, 10, 120)
+    assert np.mean(found.rectangle.corners, axis=0) == pytest.approx([150, 80], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "cause"),
+    [({"task": "segment"}, "segment"), ({"names": "{0: 'a'}"}, "of 1 classes"), ({"imgsz": "x("}, "imgsz")],
+)
+def test_other_graphs_are_refused_with_the_cause(tmp_path, metadata, cause):
+    with pytest.raises(InvalidValueError, match=cause):
+        imported(tmp_path, np.transpose(RAW), **metadata)
+    for path, why in (
+        (next(PRETRAINED.glob("ranker/*.onnx")), "not an export"),
+        (PRETRAINED / "ranker/student.pt", "not a whole ONNX"),
+    ):
+        with pytest.raises(InvalidValueError, match=why):
+            import_bundle(path, tmp_path / "bundle")
+    assert not (tmp_path / "bundle").exists()

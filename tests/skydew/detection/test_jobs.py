@@ -1,0 +1,123 @@
+"""Jobs that are killed, files that form one map, and Ray."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from rasterio.transform import Affine
+from typer.testing import CliRunner
+
+from skydew.cli.main import app
+from skydew.detection.jobs import job
+from tests.pictures import decoded, encoded, overlap, raster
+from tests.serving import SKYDEW, run, skydew, until
+
+GRID = Affine(0.5, 0, 630_000, 0, -0.5, 5_800_000)
+
+
+@pytest.fixture(scope="module")
+def pixels(tile):
+    return np.tile(decoded(tile), (3, 4, 1))
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory, pixels):
+    folder = tmp_path_factory.mktemp("archive")
+    for index in range(100):
+        (folder / f"{index:03}.jpg").write_bytes(encoded(pixels[index : index + 512, :512], "JPEG"))
+    (folder / "scene.tif").write_bytes(raster(np.tile(pixels, (3, 3, 1)), tiled=True))
+    return folder, skydew("detect", folder).stdout
+
+
+def test_a_killed_job_goes_on_and_refuses_other_options(archive, tmp_path, detector):
+    (folder, unbroken), output = archive, tmp_path / "found.json"
+    log = tmp_path / "found.json.job/record.sqlite-wal"
+    with subprocess.Popen([*SKYDEW, "detect", folder, "-o", output]) as process:
+        until(lambda: log.exists() and log.stat().st_size > 150_000)
+        process.kill()
+    assert not output.exists()
+    assert "another oriented" in skydew("detect", folder, "-o", output, "--oriented", succeeds=False).stderr
+    assert 0 < int(re.search(r"Going on: (\d+) of", skydew("detect", folder, "-o", output).stderr)[1]) < 101
+    assert output.read_text() == unbroken
+    assert list(tmp_path.iterdir()) == [output]
+    assert json.loads(unbroken)["results"][-1] == detector.detect(folder / "scene.tif").to_dict()
+
+
+def test_a_scene_that_fails_midway_keeps_its_work_and_a_changed_file_is_done_again(tmp_path, pixels, detector):
+    scene, output, whole = tmp_path / "scene.tif", tmp_path / "found.json", raster(pixels, tiled=True)
+    scene.write_bytes(whole[: len(whole) * 4 // 5])
+    assert "is kept in" in skydew("detect", scene, "-o", output, succeeds=False).stderr
+    scene.write_bytes(raster(pixels[:, ::-1], tiled=True))
+    skydew("detect", scene, "-o", output)
+    assert json.loads(output.read_text())["results"] == [detector.detect(scene).to_dict()]
+
+
+def test_a_scene_that_is_joined_in_blocks_has_the_same_objects(archive, monkeypatch):
+    monkeypatch.setattr(job, "_BLOCK_SIDE", 1500)
+    monkeypatch.setattr(job, "reuse_blocks_up_to", lambda _: None)
+    printed = CliRunner().invoke(app, ["detect", str(archive[0] / "scene.tif")], catch_exceptions=False).stdout
+    own, whole = (json.loads(text)["results"][-1]["detections"] for text in (printed, archive[1]))
+    assert [each["score"] for each in own] == [each["score"] for each in whole]
+    assert sorted(each["box"] for each in own) == sorted(each["box"] for each in whole)
+
+
+def test_a_shared_warning_is_printed_once(tmp_path):
+    for index in range(5):
+        (tmp_path / f"{index}.tif").write_bytes(raster(np.full((9, 9, 1), index, np.uint16)))
+    lines = skydew("detect", tmp_path, "-o", tmp_path / "found.json").stderr.splitlines()
+    assert [line for line in lines if "warning" in line][1:] == ["warning: 4 more images have value_range_assumed"]
+
+
+def cut_up(folder, pixels, margin):
+    for top, left in np.ndindex(4, 5):
+        part = pixels[top * 410 :, left * 410 :][: 410 + margin, : 410 + margin]
+        grid = GRID * Affine.translation(left * 410, top * 410)
+        (folder / f"{top}-{left}.tif").write_bytes(raster(part, crs="EPSG:32631", transform=grid))
+
+
+@pytest.mark.parametrize(("margin", "kind"), [(0, np.uint8), (100, np.uint16)])
+def test_files_of_one_map_give_the_whole_scenes_objects(tmp_path, pixels, detector, margin, kind):
+    cut_up(tmp_path, pixels.astype(kind), margin)
+    [found] = json.loads(skydew("detect", tmp_path, "--mosaic", "--format=json").stdout)["results"]
+    assert found["detections"] == detector.detect(pixels.astype(kind)).to_dict()["detections"] != []
+
+
+def test_a_mosaic_resamples_files_of_another_grid(tmp_path, pixels, detector):
+    cut_up(tmp_path, pixels, 0)
+    for path in tmp_path.glob("*-[34].tif"):
+        path.unlink()
+    flipped = GRID * Affine(1, 0, 1230, 0, -1, len(pixels))
+    (tmp_path / "south-up.tif").write_bytes(raster(pixels[::-1, 1230:], crs="EPSG:32631", transform=flipped))
+    [found] = json.loads(skydew("detect", tmp_path, "--mosaic").stdout)["results"]
+    whole = detector.detect(pixels).detections
+    assert len(found["detections"]) == len(whole)
+    assert all(max(overlap(each["box"], other.box) for other in whole) > 0.95 for each in found["detections"])
+
+
+CLUSTER = """
+import subprocess, sys, time
+from pathlib import Path
+from ray.cluster_utils import Cluster
+
+cluster = Cluster(True, head_node_args={"num_cpus": 1, "include_dashboard": False, "node_ip_address": "127.0.0.1"})
+doomed = cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1")
+job = subprocess.Popen([sys.executable, "-m", "skydew", "detect", sys.argv[1], "-o", "found.json", "--ray", cluster.address])
+log = Path("found.json.job/record.sqlite-wal")
+while job.poll() is None and not (log.exists() and log.stat().st_size > 90_000):
+    time.sleep(0.01)
+assert job.poll() is None
+cluster.remove_node(doomed, allow_graceful=False)
+status = job.wait()
+cluster.shutdown()
+sys.exit(status)
+"""
+
+
+def test_on_two_ray_nodes_of_which_one_is_killed(archive, tmp_path):
+    variables = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "disabled"}
+    run(sys.executable, "-c", CLUSTER, archive[0], cwd=tmp_path, env=os.environ | variables, timeout=400)
+    assert (tmp_path / "found.json").read_text() == archive[1]

@@ -1,0 +1,68 @@
+"""The manual's walkthrough, on drawn imagery, outside the clone."""
+
+import csv
+import json
+import re
+import shlex
+
+import cv2
+import numpy as np
+import pyogrio
+import pytest
+import shapely
+from rasterio.transform import Affine
+
+from skydew.models.training import read_recipe
+from tests.pictures import raster
+from tests.serving import ROOT, skydew
+
+GRID = Affine(0.1, 0, 404_211, 0, -0.1, 3_285_142)
+
+
+def write_layer(path, shapes, field, values):
+    on_map = [shapely.affinity.affine_transform(shape, GRID.to_shapely()) for shape in shapes]
+    pyogrio.raw.write(
+        path, shapely.to_wkb(on_map), [np.array(values, object)], [field], geometry_type="Polygon", crs="EPSG:32617"
+    )
+
+
+def test_from_an_orthophoto_to_a_layer_and_counts(tmp_path):
+    """The image is 16-bit, and its colours are its last three bands, so the bundle has to remember both."""
+    rng, crowns = np.random.default_rng(0), []
+    pixels = rng.integers(140, 200, (400, 400, 3), np.uint8)
+    for centre in (np.array(list(np.ndindex(8, 8))) * 50 + rng.integers(19, 32, (64, 2))).tolist():
+        cv2.circle(pixels, centre, radius := int(rng.integers(11, 17)), (40, 110, 40), -1)
+        crowns.append(shapely.Point(centre).buffer(radius))
+    bands = np.dstack([rng.integers(0, 256, pixels.shape), pixels]).astype(np.uint16) * 8
+    (tmp_path / "OSBS_029.tif").write_bytes(raster(bands, crs="EPSG:32617", transform=GRID))
+    write_layer(tmp_path / "trees.gpkg", crowns, "label", ["tree"] * 64)
+    write_layer(
+        tmp_path / "plots.gpkg", [shapely.box(0, 0, 100, 400), shapely.box(100, 0, 400, 400)], "plot", ["A", "B"]
+    )
+
+    more = {"init": ["--bands=4,5,6", "--value-range=0,2040"], "train": ["--set=training.steps=100"]}
+    for line in re.search(r"```sh\n(.*?)```", (ROOT / "docs/walkthrough.md").read_text(), re.DOTALL)[1].splitlines():
+        _, command, *arguments = shlex.split(line)
+        printed = skydew(command, *arguments, *more.get(command, []), cwd=tmp_path)
+        assert command != "init" or "tree: 64 objects" in printed.stdout
+        assert command != "detect" or "warning" not in printed.stderr
+    assert pyogrio.read_info(tmp_path / "found.gpkg")["features"] == pytest.approx(64, abs=3)
+    counts = {
+        row["plot"]: int(row["tree"]) for row in csv.DictReader((tmp_path / "counts.csv").read_text().splitlines())
+    }
+    assert counts == pytest.approx({"A": 16, "B": 48}, abs=3)
+    assert (
+        json.loads((tmp_path / "models/detector/manifest.json").read_text())["preprocessing"]["ground_resolution"]
+        == 0.1
+    )
+
+
+@pytest.mark.parametrize("task", ["detector", "ranker"])
+def test_a_new_recipes_defaults_can_be_switched_on(tmp_path, task):
+    skydew("init", task, cwd=tmp_path)
+    path = tmp_path / f"my-{task}.toml"
+    plain = read_recipe(path)
+    live = [part for part in path.read_text().split("\n\n") if "\n#[" not in f"\n{part}"]
+    path.write_text(re.sub(r"(?m)^#(\w+ = [^.])", r"\1", "\n\n".join(live)))
+    assert read_recipe(path).model_dump() == plain.model_dump()
+    assert "exists" in skydew("init", task, cwd=tmp_path, succeeds=False).stderr
