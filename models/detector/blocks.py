@@ -8,8 +8,11 @@ from itertools import product
 import numpy as np
 import shapely
 from rasterio.transform import Affine
+from shapely.affinity import affine_transform, translate
 from shapely.geometry.base import BaseGeometry
 
+from skydew.detection.geography.georeference import WGS84
+from skydew.detection.geography.vectors import Layer, on_map
 from skydew.detection.imagery.window import cut
 from skydew.errors import InvalidValueError
 from skydew.models.detector.labels.dataset import LabelledImage
@@ -17,6 +20,8 @@ from skydew.models.detector.labels.dataset import LabelledImage
 _BLOCKS = 25
 # A block's side, in lengths of a large object. Smaller ones would cut most of their objects.
 _LEAST_SIDE = 3
+# Far more than a point moves on its way to the map and back.
+_ROUND_TRIP_PIXELS = 0.01
 _Cells = list[tuple[Hashable, BaseGeometry]]
 
 
@@ -28,7 +33,7 @@ def _grid(image: LabelledImage) -> Affine | None:
 
 
 def _moved(shape: BaseGeometry, grid: Affine) -> BaseGeometry:
-    return shapely.affinity.affine_transform(shape, grid.to_shapely())
+    return affine_transform(shape, grid.to_shapely())
 
 
 def _map_cells(images: list[LabelledImage], grids: list[Affine], side: float, system: Hashable) -> Iterator[_Cells]:
@@ -73,6 +78,27 @@ def _choose(counts: Counter[Hashable], share: float) -> set[Hashable]:
     return chosen if held else chosen | {min(filled, key=counts.__getitem__)}
 
 
+def _without(image: LabelledImage, places: Layer) -> LabelledImage | None:
+    if not image.placement:
+        return image
+    x, y = image.origin
+    shown = translate(places.area_over(image.placement, x + image.width, y + image.height), -x, -y)
+    return image.within(shapely.difference(image.extent, shown.buffer(_ROUND_TRIP_PIXELS)))
+
+
+def _apart(training: list[LabelledImage], validation: list[LabelledImage]) -> list[LabelledImage]:
+    """Rasters of different coordinate systems share no blocks, so what one holds out is cut from the others."""
+    shapes = [
+        shape
+        for image in validation
+        if image.placement and image.metres_per_pixel()
+        for shape in on_map(translate(image.extent, *image.origin), image.placement, WGS84)
+    ]
+    places = Layer("validation", np.array(shapes, object), np.arange(len(shapes)), {}, WGS84)
+    kept = (_without(image, places) if image.metres_per_pixel() else image for image in training)
+    return [image for image in kept if image]
+
+
 def hold_out(images: list[LabelledImage], share: float) -> tuple[list[LabelledImage], list[LabelledImage]]:
     """Training and validation images that share no pixel. Among many small images, each is one block."""
     cells = _cells(images)
@@ -87,4 +113,5 @@ def hold_out(images: list[LabelledImage], share: float) -> tuple[list[LabelledIm
         validation += [part for shape in held if (part := image.within(shape))]
         if rest := image.within(shapely.difference(image.extent, shapely.union_all(held))):
             training.append(rest)
-    return training, validation
+    systems = {str(each.placement.crs) if _grid(each) else each.path for each in images if each.placement}
+    return _apart(training, validation) if len(systems) > 1 else training, validation

@@ -6,38 +6,14 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from skydew.detection.options import DetectOptions
+from skydew.models.detector.labels.source import LabelFormat as LabelFormat
+from skydew.models.detector.labels.source import LabelSource as LabelSource
 from skydew.models.recipe import BaseRecipe, Provenance
 from skydew.validation import StrictModel
 
 Share = Annotated[float, Field(ge=0, le=1)]
 PerStage = tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
-LabelFormat = Literal["coco", "voc", "dota", "yolo", "vector", "deepforest"]
 Selection = Literal["weak", "medium", "strict"]
-
-
-class LabelSource(StrictModel):
-    """One labelled set of images."""
-
-    labels: Path
-    """A COCO file, a GIS layer, DeepForest's CSV, or a folder of VOC, DOTA or YOLO files."""
-    images: Path | None = None
-    """A folder, or one image. By default `images` or `JPEGImages` beside the labels, else the labels' own folder."""
-    format: LabelFormat | None = None
-    """By default, told from the files."""
-    split: Path | None = None
-    """A list of the images to use, one a line, as in VOC's `ImageSets`."""
-    names: Path | None = None
-    """YOLO's class names: `classes.txt` or `data.yaml`. By default, looked for near the labels."""
-    class_field: str | None = None
-    """The field of a GIS layer that holds the class. By default `label` or `class`."""
-    class_name: str | None = None
-    """The class of all the objects of a GIS layer that has no such field."""
-    area: Path | None = None
-    """A GIS layer whose polygons say which part of the images was labelled. The rest is not used."""
-    rename: dict[str, str] = Field(default_factory=dict)
-    """New names for classes. An empty one drops the class."""
-    incomplete: list[str] = Field(default_factory=list)
-    """Classes of which these images may hold unlabelled objects. Those are not taught as background, nor scored."""
 
 
 class TrainingSource(LabelSource):

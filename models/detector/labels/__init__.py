@@ -1,10 +1,11 @@
-"""Reading labels: COCO, Pascal VOC, DOTA, YOLO, DeepForest's CSV and the layers of a GIS."""
+"""Reading labels: COCO, Pascal VOC, DOTA, YOLO, CVAT, DeepForest's CSV and the layers of a GIS."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from skydew.detection.geography.vectors import file_of
 from skydew.detection.imagery.image import Rendering
+from skydew.detection.imagery.reading import SUFFIXES
 from skydew.errors import InvalidValueError
 from skydew.models.detector.labels.coco import read_coco
 from skydew.models.detector.labels.collector import Collector, rows
@@ -12,23 +13,48 @@ from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
 from skydew.models.detector.labels.deepforest import read_deepforest
 from skydew.models.detector.labels.dota import HEADERS, read_dota
 from skydew.models.detector.labels.layers import is_layer, labelled_parts, read_layer
+from skydew.models.detector.labels.source import LabelFormat, LabelSource
 from skydew.models.detector.labels.voc import read_voc
-from skydew.models.detector.labels.yolo import NAME_FILES, find_names, read_yolo
-from skydew.models.detector.recipe import LabelFormat, LabelSource
+from skydew.models.detector.labels.yolo import read_yolo
+from skydew.models.detector.labels.yolo_settings import (
+    NAME_FILES,
+    YAML,
+    find_names,
+    label_file,
+    read_names,
+    subset_images,
+)
 
-_SUFFIX: dict[LabelFormat, str] = {"coco": ".json", "voc": ".xml", "dota": ".txt", "yolo": ".txt"}
+_SUFFIXES: dict[LabelFormat | None, tuple[str, ...]] = {
+    "coco": (".json",),
+    "voc": (".xml",),
+    "dota": (".txt",),
+    "yolo": (".txt",),
+    "cvat": (".json", ".xml"),
+    None: (".json", ".xml", ".txt"),
+}
+_NOT_LABELS = (*NAME_FILES, "labelmap.txt", "notes.json")
 
 
-def _label_files(source: LabelSource) -> list[Path]:
+def _lists_images(path: Path, collector: Collector) -> bool:
+    """Exports put the list of each subset's images among the labels."""
+    if path.suffix.lower() != ".txt" or collector.has(path.stem):
+        return False
+    _, fields = next(rows(path), ("", []))
+    return "ImageSets" in path.parts or not fields or Path(fields[-1]).suffix.lower() in SUFFIXES
+
+
+def _label_files(source: LabelSource, collector: Collector) -> list[Path]:
     found = sorted(source.labels.rglob("*")) if source.labels.is_dir() else [source.labels]
     return [
         path
         for path in found
-        if path.suffix.lower() in _SUFFIX.values()
+        if path.suffix.lower() in _SUFFIXES[source.format]
         and path not in (source.split, source.names)
-        and path.name.lower() not in NAME_FILES
+        and path.name.lower() not in _NOT_LABELS
         and not path.name.lower().startswith((".", "readme"))
         and not path.name.lower().endswith(".aux.xml")
+        and not _lists_images(path, collector)
     ]
 
 
@@ -58,38 +84,51 @@ def _single_file_format(labels: Path) -> LabelFormat | None:
 
 
 def _read_files(source: LabelSource, collector: Collector) -> LabelledSet:
-    files = [f for f in _label_files(source) if not source.format or f.suffix.lower() == _SUFFIX[source.format]]
-    if not files:
+    if not (files := _label_files(source, collector)):
         kinds = source.format or "COCO, VOC, DOTA or YOLO"
         raise InvalidValueError(f"{source.labels} holds no {kinds} labels; for a GIS layer or a CSV, name the file")
-    kind = source.format or _tell_format(source, files)
+    kind = _tell_format(source, files) if source.format in (None, "cvat") else source.format
     if kind == "coco":
         if len(files) > 1:
             raise InvalidValueError(f"{source.labels} holds several JSON files; name one of them")
-        category_ids = read_coco(files[0], collector)
+        category_ids = read_coco(files[0], collector, source.format == "cvat")
         return replace(collector.finish(), category_ids=category_ids)
     folder = source.labels if source.labels.is_dir() else source.labels.parent
     names = {str(path.relative_to(folder).with_suffix("")): path for path in files}
-    wanted = {name: path for name, path in names.items() if collector.wants(name)}
+    # CVAT's XML is named for no image, and holds many.
+    wanted = {name: path for name, path in names.items() if collector.wants(name) or path.name == "annotations.xml"}
     if kind == "yolo":
-        read_yolo(wanted, collector, source.names or find_names(folder))
+        by_image = {collector.locate([name], path): path for name, path in wanted.items()}
+        read_yolo(by_image, collector, read_names(source.names) if source.names else find_names(folder))
     else:
         (read_voc if kind == "voc" else read_dota)(wanted, collector)
     return collector.finish()
 
 
-def read_labels(source: LabelSource, rendering: Rendering | None = None) -> LabelledSet:
-    """Read and check every label and every image's header. A fault names its file and line."""
+def _read_yolo_subset(source: LabelSource, file: Path, rendering: Rendering | None) -> LabelledSet:
+    images = subset_images(file, source.subset if file == source.labels else source.labels.name.rpartition(":")[2])
+    if not (files := {image: labels for image in images if (labels := label_file(image)).is_file()}):
+        raise InvalidValueError(f"{file}: none of its images has a label file, such as {label_file(images[0])}")
+    collector = Collector(file.parent, source.split, rendering, images)
+    read_yolo(files, collector, read_names(source.names or file))
+    return collector.finish()
+
+
+def _read(source: LabelSource, rendering: Rendering | None) -> LabelledSet:
     if not (file := file_of(source.labels)).exists():
         raise InvalidValueError(f"{source.labels} does not exist; paths are relative to the working directory")
+    if file.suffix.lower() in YAML:
+        return _read_yolo_subset(source, file, rendering)
     collector = Collector(source.images or _image_folder(file), source.split, rendering)
     kind = source.format or _single_file_format(file)
     if kind == "vector":
-        found = read_layer(source, collector)
-    elif kind == "deepforest":
-        found = read_deepforest(file, collector)
-    else:
-        found = _read_files(source, collector)
+        return read_layer(source, collector)
+    return read_deepforest(file, collector) if kind == "deepforest" else _read_files(source, collector)
+
+
+def read_labels(source: LabelSource, rendering: Rendering | None = None) -> LabelledSet:
+    """Read and check every label and every image's header. A fault names its file and line."""
+    found = _read(source, rendering)
     if source.area:
         found = replace(found, images=labelled_parts(found.images, source.area))
     return found.renamed(source.rename) if source.rename else found

@@ -1,6 +1,7 @@
 """COCO: one JSON file."""
 
 import json
+import logging
 import re
 import unicodedata
 from collections import defaultdict
@@ -11,8 +12,17 @@ from typing import Any, TypeVar
 import msgspec
 
 from skydew.errors import InvalidValueError
-from skydew.models.detector.labels.collector import Collector, Label, numbers, read_text, with_rotation
+from skydew.models.detector.labels.collector import (
+    Collector,
+    Label,
+    enclosing,
+    numbers,
+    read_text,
+    run_ends,
+    with_rotation,
+)
 
+_log = logging.getLogger(__name__)
 _Entry = TypeVar("_Entry")
 _BETWEEN = re.compile(r"[\s,]*")
 
@@ -20,6 +30,7 @@ _BETWEEN = re.compile(r"[\s,]*")
 class _Category(msgspec.Struct):
     id: int | str
     name: str
+    supercategory: Any = None
 
 
 class _Image(msgspec.Struct):
@@ -32,12 +43,16 @@ class _Image(msgspec.Struct):
 class _Annotation(msgspec.Struct):
     image_id: int | str
     category_id: int | str
-    bbox: tuple[float, float, float, float]
+    bbox: list[float] | None = None
     iscrowd: bool | float | None = False
     ignore: bool | float | None = False
     difficult: bool | float | None = False
     segmentation: Any = None
     attributes: Any = None
+
+    @property
+    def is_from_cvat(self) -> bool:
+        return isinstance(self.attributes, dict) and "occluded" in self.attributes
 
 
 @dataclass(frozen=True)
@@ -73,40 +88,83 @@ def _entries(document: Any, path: Path, section: str, kind: type[_Entry]) -> lis
 
 
 def _outline(segmentation: Any, where: _Place) -> list[float] | None:
-    polygons = segmentation if isinstance(segmentation, list) else []
-    usable = [p for p in polygons if isinstance(p, list) and len(p) >= 6 and len(p) % 2 == 0]
-    return numbers((value for polygon in usable for value in polygon), where) or None
+    match segmentation:
+        case {"counts": [*counts], "size": [int(height), _]} if height > 0:
+            return run_ends(numbers(counts, where), height).ravel().tolist() or None
+        case [int() | float(), *_]:
+            return _outline([segmentation], where)
+        case [*polygons]:
+            usable = [p for p in polygons if isinstance(p, list) and len(p) >= 6 and len(p) % 2 == 0]
+            return numbers((value for polygon in usable for value in polygon), where) or None
+    return None
 
 
-def read_coco(path: Path, collector: Collector) -> dict[str, int]:
+def _label(found: _Annotation, name: str, where: _Place, from_cvat: bool) -> Label:
+    outline = _outline(found.segmentation, where)
+    if found.bbox and len(found.bbox) == 4:
+        x, y, width, height = numbers(found.bbox, where)
+        box = [x, y, x + width, y + height]
+    elif outline and not found.bbox and isinstance(found.segmentation, list):
+        box = enclosing(outline)
+    else:
+        raise InvalidValueError(f"{where}: expected a bbox of x, y, width and height, or a polygon")
+    # CVAT sets iscrowd on every mask.
+    crowd = bool(found.iscrowd) and not (isinstance(found.segmentation, dict) and (from_cvat or found.is_from_cvat))
+    label = Label(where, name, box, outline, bool(found.ignore or found.difficult), crowd)
+    if isinstance(found.attributes, dict) and "rotation" in found.attributes and not outline:
+        return with_rotation(label, *numbers([found.attributes["rotation"]], where))
+    return label
+
+
+def _class_names(categories: list[tuple[_Place, _Category]], used: set[str]) -> dict[str, str]:
+    """By id. An unused category that only stands above others, as Roboflow's first does, is no class."""
+    names: dict[str, str] = {}
+    parents = {str(each.supercategory) for _, each in categories}
+    for where, category in categories:
+        key, name = str(category.id), category.name.strip()
+        if key not in used and category.name in parents and category.name != category.supercategory:
+            continue
+        if names.setdefault(key, name) != name:
+            raise InvalidValueError(f"{where}: another category has the id {category.id}")
+    return names
+
+
+def _check_crowds(labels: list[Label], path: Path) -> None:
+    crowds = sum(label.crowd for label in labels)
+    if 2 * crowds > len(labels):
+        fault = (
+            f"{path}: {crowds} of {len(labels)} objects are marked iscrowd, so they are neither learnt nor scored; "
+            "if they are CVAT's masks, set the format to cvat"
+        )
+        if crowds == len(labels):
+            raise InvalidValueError(fault)
+        _log.warning("%s", fault)
+
+
+def read_coco(path: Path, collector: Collector, from_cvat: bool = False) -> dict[str, int]:
     """Returns each class's id."""
     try:
         document = json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise InvalidValueError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from error
-    names: dict[str, str] = {}
-    for where, category in _entries(document, path, "categories", _Category):
-        if names.setdefault(str(category.id), category.name.strip()) != category.name.strip():
-            raise InvalidValueError(f"{where}: another category has the id {category.id}")
-        collector.declare(category.name.strip())
+    categories = _entries(document, path, "categories", _Category)
     images: dict[str, tuple[_Place, _Image]] = {}
     for where, image in _entries(document, path, "images", _Image):
         if images.setdefault(str(image.id), (where, image))[0] is not where:
             raise InvalidValueError(f"{where}: another image has the id {image.id}")
+    annotations = _entries(document, path, "annotations", _Annotation)
+    names = _class_names(categories, {str(found.category_id) for _, found in annotations})
+    for name in names.values():
+        collector.declare(name)
 
     labels = defaultdict(list)
-    for where, found in _entries(document, path, "annotations", _Annotation):
+    for where, found in annotations:
         if str(found.image_id) not in images:
             raise InvalidValueError(f"{where}: no image has the id {found.image_id}")
         if str(found.category_id) not in names:
             raise InvalidValueError(f"{where}: no category has the id {found.category_id}")
-        x, y, width, height = numbers(found.bbox, where)
-        box, outline = (x, y, x + width, y + height), _outline(found.segmentation, where)
-        flags = bool(found.ignore or found.difficult), bool(found.iscrowd)
-        label = Label(where, names[str(found.category_id)], box, outline, *flags)
-        if isinstance(found.attributes, dict) and "rotation" in found.attributes and not outline:
-            label = with_rotation(label, *numbers([found.attributes["rotation"]], where))
-        labels[str(found.image_id)].append(label)
+        labels[str(found.image_id)].append(_label(found, names[str(found.category_id)], where, from_cvat))
+    _check_crowds([label for own in labels.values() for label in own], path)
     for key, (where, image) in images.items():
         if collector.wants(image.file_name):
             file = collector.locate([image.file_name], where)

@@ -79,8 +79,26 @@ def turned(x: float, y: float, width: float, height: float, radians: float) -> l
 def with_rotation(label: Label, degrees: float) -> Label:
     """CVAT stores a rotated box upright, with its rotation beside it."""
     x0, y0, x1, y1 = label.box
+    if not degrees or x1 < x0 or y1 < y0:
+        return label._replace(outline=(x0, y0, x1, y0, x1, y1, x0, y1))
     corners = turned((x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0, math.radians(degrees))
     return label._replace(box=enclosing(corners), outline=corners)
+
+
+def run_ends(counts: Sequence[float], length: int) -> NDArray[np.float64]:
+    """[K, 2]: the line, and the place in it, of the pixels that bound a mask.
+
+    `counts` are runs of background and object in turn, along lines of `length` pixels.
+    """
+    edges = np.cumsum(counts, dtype=np.int64)[: len(counts) // 2 * 2].reshape(-1, 2)
+    first, last = (edges[edges[:, 0] < edges[:, 1]] - (0, 1)).T
+    ends = (
+        first,
+        np.minimum(first // length * length + length - 1, last),
+        np.maximum(last // length * length, first),
+        last,
+    )
+    return np.column_stack(np.divmod(np.concatenate(ends), length)).astype(np.float64)
 
 
 def _is_box(outline: NDArray[np.float32]) -> bool:
@@ -102,8 +120,12 @@ def _fitted(outline: Sequence[float], box: Sequence[float]) -> NDArray[np.float3
 class Collector:
     """Builds a set from the images in `folder`, or those of them that `split` lists."""
 
-    def __init__(self, folder: Path, split: Path | None = None, rendering: Rendering | None = None) -> None:
-        self.folder, self.paths = (folder.parent, [folder]) if folder.is_file() else (folder, find_images(folder))
+    def __init__(
+        self, folder: Path, split: Path | None = None, rendering: Rendering | None = None, paths: Sequence[Path] = ()
+    ) -> None:
+        """`paths` are the images, where the labels list them."""
+        self.folder = folder.parent if folder.is_file() else folder
+        self.paths = list(paths) or ([folder] if folder.is_file() else find_images(folder))
         self._rendering = rendering or Rendering()
         if not self.paths:
             raise InvalidValueError(f"{folder} holds no images; name their folder with `images`")
@@ -122,6 +144,9 @@ class Collector:
     def wants(self, name: str) -> bool:
         return self._split is None or _stem(name) in self._split
 
+    def has(self, name: str) -> bool:
+        return _stem(name) in self._by_stem
+
     def locate(self, names: list[str], where: object) -> Path:
         """The image that the first matching name means, whatever its suffix or letter case."""
         for name in names:
@@ -139,12 +164,15 @@ class Collector:
 
     def size(self, path: Path, stated: Sequence[float] = (), where: object = None) -> tuple[int, int]:
         with naming(str(path)), open_image(path, *self._rendering) as image:
-            size = image.width, image.height
-        if stated and all(stated) and tuple(stated) != size:
-            raise InvalidValueError(
-                f"{where}: the labels are for a size of {stated[0]:g}×{stated[1]:g}, but {path} is {size[0]}×{size[1]}"
-            )
-        return size
+            size, stored = (image.width, image.height), (image.source.width, image.source.height)
+        if not stated or not all(stated) or tuple(stated) == size:
+            return size
+        fault = f"{where}: the labels are for a size of {stated[0]:g}×{stated[1]:g}, but {path} is {size[0]}×{size[1]}"
+        if tuple(stated) == stored:
+            fault += " after its EXIF rotation; if they were drawn without it, remove the image's orientation tag"
+        elif tuple(stated) == size[::-1]:
+            fault += "; if they were drawn with an EXIF rotation that it no longer has, turn the image"
+        raise InvalidValueError(fault)
 
     def declare(self, name: str) -> int:
         """Count a class. Spellings that differ only in letter case, or in how accents are encoded, are one."""

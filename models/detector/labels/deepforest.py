@@ -13,10 +13,12 @@ from skydew.models.detector.labels.dataset import LabelledSet
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
 
 
-def _label(row: dict[str, str], where: str) -> Label:
-    if any(row.get(side) for side in _SIDES) or not row.get("geometry"):
-        # Spreadsheets of many countries write a decimal comma.
-        return Label(where, row["label"], numbers((row.get(side, "").replace(",", ".") for side in _SIDES), where))
+def _label(row: dict[str, str], where: str, decimal: str) -> Label:
+    sides = [row.get(side, "").replace(decimal, ".") for side in _SIDES]
+    if any(sides) or (row["label"] and not row.get("geometry")):
+        return Label(where, row["label"], numbers(sides, where))
+    if not row.get("geometry"):
+        return Label(where, "", (0, 0, 0, 0))
     shape = shapely.from_wkt(row["geometry"], on_invalid="ignore")
     if shape is None or not shape.area:
         raise InvalidValueError(f"{where}: geometry must be a polygon in WKT (got {row['geometry']!r:.40})")
@@ -25,13 +27,15 @@ def _label(row: dict[str, str], where: str) -> Label:
 
 
 def read_deepforest(path: Path, collector: Collector) -> LabelledSet:
-    """A box of four zeros says that an image has no objects."""
+    """A box of four zeros, or a row with nothing but the image, says that an image has no objects."""
     lines = read_text(path).splitlines()
     first = next((index for index, line in enumerate(lines) if "image_path" in line.lower()), len(lines))
     reader = csv.reader(lines[first:], delimiter=max(",;\t|", key="".join(lines[first : first + 1]).count))
     header = [name.strip().lower() for name in next(reader, [])]
     if not ({"image_path", "label"} <= set(header) and ("geometry" in header or set(_SIDES) <= set(header))):
         raise InvalidValueError(f"{path} needs the columns image_path, {', '.join(_SIDES)} and label")
+    # Where cells are not parted by commas, spreadsheets of many countries write a decimal comma.
+    decimal = "." if reader.dialect.delimiter == "," else ","
     labels: dict[Path, list[Label]] = defaultdict(list)
     for cells in reader:
         where = f"{path}:{first + reader.line_num}"
@@ -41,7 +45,7 @@ def read_deepforest(path: Path, collector: Collector) -> LabelledSet:
             raise InvalidValueError(f"{where}: the row has {len(cells)} cells, and the header {len(header)}")
         row = dict(zip(header, map(str.strip, cells), strict=False))
         if collector.wants(row["image_path"]):
-            label = _label(row, where)
+            label = _label(row, where, decimal)
             labels[collector.locate([row["image_path"]], where)] += [label] if any(label.box) else []
     for image, own in labels.items():
         collector.add(image, collector.size(image), own)

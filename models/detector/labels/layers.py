@@ -15,7 +15,7 @@ from skydew.detection.imagery.reading import open_image
 from skydew.errors import InvalidValueError, naming
 from skydew.models.detector.labels.collector import Collector, Label
 from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
-from skydew.models.detector.recipe import LabelSource
+from skydew.models.detector.labels.source import LabelSource
 
 _log = logging.getLogger(__name__)
 _SUFFIXES = (".geojson", ".gpkg", ".shp", ".fgb", ".kml", ".gml", ".zip", ".gdb")

@@ -1,4 +1,4 @@
-"""Pascal VOC, upright or rotated: one XML file for each image. Also CVAT's own XML, of many images."""
+"""Pascal VOC, upright or rotated: one XML file for each image."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ from lxml import etree
 
 from skydew.errors import InvalidValueError
 from skydew.models.detector.labels.collector import Collector, Label, enclosing, numbers, turned, with_rotation
+from skydew.models.detector.labels.cvat import read_cvat
 
 _PARSER = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
@@ -49,25 +50,6 @@ def _label(element: etree._Element, path: Path) -> Label:
     return label if rotation is None or outline else with_rotation(label, *numbers([rotation], where))
 
 
-def _cvat_label(shape: etree._Element, path: Path) -> Label:
-    where, name = f"{path}:{shape.sourceline}", shape.get("label", "").strip()
-    if shape.tag == "box":
-        *box, rotation = numbers([*map(shape.get, ("xtl", "ytl", "xbr", "ybr")), shape.get("rotation", 0)], where)
-        return with_rotation(Label(where, name, box), rotation)
-    points = numbers(shape.get("points", "").replace(";", " ").replace(",", " ").split(), where)
-    if shape.tag != "polygon" or len(points) < 6 or len(points) % 2:
-        raise InvalidValueError(f"{where}: expected a <box>, or a <polygon> of three points or more")
-    return Label(where, name, enclosing(points), points)
-
-
-def _read_cvat(root: etree._Element, path: Path, collector: Collector) -> None:
-    for entry in root.findall("image"):
-        if collector.wants(name := entry.get("name", "")):
-            image = collector.locate([name], where := f"{path}:{entry.sourceline}")
-            size = collector.size(image, numbers([entry.get("width", 0), entry.get("height", 0)], where), where)
-            collector.add(image, size, [_cvat_label(shape, path) for shape in entry if shape.tag != "tag"])
-
-
 def read_voc(files: dict[str, Path], collector: Collector) -> None:
     for name, path in files.items():
         try:
@@ -77,7 +59,7 @@ def read_voc(files: dict[str, Path], collector: Collector) -> None:
         for element in root.iter():
             element.tag = etree.QName(element).localname.lower() if isinstance(element.tag, str) else element.tag
         if root.tag == "annotations" and root.find("image") is not None:
-            _read_cvat(root, path, collector)
+            read_cvat(root, path, collector)
             continue
         if root.tag != "annotation":
             raise InvalidValueError(f"{path}:{root.sourceline}: a VOC file starts with <annotation>")

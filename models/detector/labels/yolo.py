@@ -1,35 +1,49 @@
 """YOLO: one text file for each image, in fractions of its size."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
-import yaml
+import numpy as np
 
 from skydew.errors import InvalidValueError
-from skydew.models.detector.labels.collector import Collector, Label, enclosing, numbers, read_text, rows
+from skydew.models.detector.labels.collector import Collector, Label, enclosing, numbers, rows
+from skydew.models.detector.labels.yolo_settings import Names
 
-NAME_FILES = ("classes.txt", "data.yaml", "dataset.yaml", "data.yml", "obj.names", "classes.names")
 # Boxes may pass the edge, but not by so much that they must be in pixels.
 _MAX_FRACTION = 2.0
+_ROWS_TO_TELL_BY = 1000
 
 
-def find_names(folder: Path) -> Path | None:
-    nearby = (parent / name for parent in (folder, *folder.absolute().parents[:2]) for name in NAME_FILES)
-    return next((path for path in nearby if path.is_file()), None)
+def _is_pose(files: Iterable[Path], stated: bool | None) -> bool:
+    """A pose row is a box and keypoints, each with or without a flag of 0, 1 or 2. It can be as long as a polygon."""
+    if stated:
+        return True
+    every = (numbers(fields[1:], where) for path in files for where, fields in rows(path))
+    first = list(islice(every, _ROWS_TO_TELL_BY))
+    if len({len(row) for row in first}) != 1 or len(first[0]) < 6:
+        return False
+    centres, sizes, rest = np.split(np.array(first), [2, 4], axis=1)
+    flagged = rest.shape[1] % 3 == 0 and bool(np.isin(rest[:, 2::3], (0, 1, 2)).all())
+    if flagged and (rest.shape[1] % 2 or (rest[:, 2::3] == 2).any()):
+        return True
+    if stated is not None or (rest.shape[1] % 2 and not flagged):
+        return False
+    points = rest.reshape(len(first), -1, 3 if flagged else 2)[..., :2]
+    in_box = (np.abs(points - centres[:, None]) <= 0.6 * sizes[:, None]).all(axis=2) | ~points.any(axis=2)
+    # Read as a box, a small polygon holds all of its points too, but its second one among them.
+    stands_apart = (np.abs(sizes - centres) > sizes / 2).any(axis=1)
+    if in_box.all(axis=1).mean() > 0.9 and stands_apart.mean() > 0.5:
+        raise InvalidValueError(
+            f"{next(iter(files))}: the rows could be polygons, or boxes with keypoints; "
+            "give a data.yaml as `names`, with kpt_shape if they have keypoints"
+        )
+    return False
 
 
-def _read_names(path: Path) -> dict[int, str]:
-    if path.suffix.lower() not in (".yaml", ".yml"):
-        return {i: line.strip() for i, line in enumerate(read_text(path).splitlines()) if line.strip()}
-    try:
-        names = yaml.load(read_text(path), yaml.BaseLoader)["names"]
-        return {int(i): str(name) for i, name in (enumerate(names) if isinstance(names, list) else names.items())}
-    except (yaml.YAMLError, LookupError, TypeError, ValueError, AttributeError) as error:
-        raise InvalidValueError(f"{path}: expected `names`, as a list or by class id ({error})") from error
-
-
-def _labels(path: Path, size: tuple[int, int], names: dict[int, str] | None) -> Iterator[Label]:
-    for where, fields in rows(path):
+def _labels(path: Path, size: tuple[int, int], names: dict[int, str] | None, pose: bool) -> Iterator[Label]:
+    for where, row in rows(path):
+        fields = row[:5] if pose else row
         if len(fields) < 5 or len(fields) % 2 == 0:
             raise InvalidValueError(f"{where}: expected class x y width height, or a class and a polygon")
         index, *fractions = numbers(fields, where)
@@ -46,13 +60,12 @@ def _labels(path: Path, size: tuple[int, int], names: dict[int, str] | None) -> 
             yield Label(where, name, (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
 
 
-def read_yolo(files: dict[str, Path], collector: Collector, names_file: Path | None) -> None:
-    """An image without a label file has no objects."""
-    names = _read_names(names_file) if names_file else None
-    for name in (names or {}).values():
+def read_yolo(files: dict[Path, Path], collector: Collector, names: Names | None) -> None:
+    """`files` are by image. An image without one has no objects."""
+    by_id, pose = names.by_id if names else None, _is_pose(files.values(), names.pose if names else None)
+    for name in (by_id or {}).values():
         collector.declare(name)
-    labelled = {collector.locate([name], path): path for name, path in files.items()}
     for image in collector.paths:
         if collector.wants(image.name):
             size = collector.size(image)
-            collector.add(image, size, _labels(labelled[image], size, names) if image in labelled else [])
+            collector.add(image, size, _labels(files[image], size, by_id, pose) if image in files else [])

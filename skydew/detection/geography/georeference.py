@@ -45,6 +45,11 @@ def reproject(points: Points, source: CRS | None, target: CRS) -> Points:
     return places
 
 
+def _near(longitudes: Points, reference: float) -> Points:
+    """The same longitudes, within half a turn of another."""
+    return np.asarray(longitudes - 360 * np.round((longitudes - reference) / 360))
+
+
 @dataclass(frozen=True)
 class Placement:
     """A grid or control points, from pixel corners to eastings and northings in `crs`."""
@@ -67,8 +72,11 @@ class Placement:
     def to_pixels(self, points: Points, crs: CRS) -> Points:
         if not len(points):
             return points
+        own = reproject(points, crs, self.crs)
+        if self.crs and self.crs.is_geographic:
+            own = np.column_stack([_near(own[:, 0], self.to_map(np.zeros((1, 2)), self.crs)[0, 0]), own[:, 1]])
         with rasterio.Env():
-            return np.column_stack(rowcol(self.grid, *reproject(points, crs, self.crs).T, op=np.positive)[::-1])
+            return np.column_stack(rowcol(self.grid, *own.T, op=np.positive)[::-1])
 
     def to_plain(self) -> Plain:
         """As JSON's values, for a job's record."""

@@ -38,6 +38,16 @@ def file_of(path: Path) -> Path:
     return path if path.exists() else path.with_name(path.name.rpartition(":")[0] or path.name)
 
 
+def on_map(shape: BaseGeometry, placement: Placement, crs: CRS) -> list[BaseGeometry]:
+    """A shape in pixels, in `crs`. In degrees it comes three times, a turn apart, as longitudes may pass 180."""
+    outline = shapely.segmentize(shape, shape.length / (4 * _PIECES))
+    points = placement.to_map(shapely.get_coordinates(outline), crs)
+    if crs.is_geographic:
+        points[:, 0] = np.unwrap(points[:, 0], period=360)
+    turns = (0, -360, 360) if crs.is_geographic else (0,)
+    return [shapely.make_valid(shapely.set_coordinates(outline, np.add(points, (turn, 0)))) for turn in turns]
+
+
 @dataclass(frozen=True)
 class Layer:
     """Polygons. A feature without a shape has None."""
@@ -61,6 +71,8 @@ class Layer:
                 raise InvalidValueError(f"is not a vector layer that can be read ({error})") from error
             if shapes is None or not meta["crs"]:
                 raise InvalidValueError("names no coordinate system; set one in your GIS, or keep its .prj beside it")
+            if file.suffix.lower() == ".shp" and not any(file.with_suffix(s).exists() for s in (".dbf", ".DBF")):
+                raise InvalidValueError("has lost its fields; keep its .dbf beside it")
             shapes = shapely.from_wkb(shapes, on_invalid="fix")
             if len(others := np.flatnonzero(~np.isin(shapely.get_type_id(shapes), _POLYGONS))):
                 raise InvalidValueError(f"feature {ids[others[0]]} is a {shapes[others[0]].geom_type}; draw polygons")
@@ -76,22 +88,21 @@ class Layer:
     def tree(self) -> shapely.STRtree:
         return shapely.STRtree(self.shapes)
 
-    def _footprint(self, placement: Placement, width: int, height: int) -> BaseGeometry:
-        outline = shapely.segmentize(shapely.box(0, 0, width, height), max(width, height) / _PIECES)
-        return shapely.make_valid(shapely.transform(outline, partial(placement.to_map, crs=self.crs)))
-
     def over(self, placement: Placement, width: int, height: int) -> tuple[NDArray[np.int64], Shapes]:
         """The features that touch an image, in order, with their shapes in its pixels."""
-        near = np.sort(self.tree.query(self._footprint(placement, width, height), "intersects"))
+        near = np.unique(
+            self.tree.query(on_map(shapely.box(0, 0, width, height), placement, self.crs), "intersects")[1]
+        )
         return near, shapely.transform(self.shapes[near], partial(placement.to_pixels, crs=self.crs))
 
     def area_over(self, placement: Placement, width: int, height: int) -> BaseGeometry:
         """All of its polygons as one, in an image's pixels and cut to the image."""
-        footprint = self._footprint(placement, width, height)
+        footprints = np.array(on_map(shapely.box(0, 0, width, height), placement, self.crs), object)
+        length, (which, near) = footprints[0].length, self.tree.query(footprints)
         # Cut first: a country's far side may have no place in the image's projection.
-        near = shapely.intersection(self.shapes[self.tree.query(footprint)], footprint.buffer(footprint.length / 100))
-        near = shapely.segmentize(near, footprint.length / (4 * _PIECES))
-        inside = shapely.make_valid(shapely.transform(near, partial(placement.to_pixels, crs=self.crs)))
+        pieces = shapely.intersection(self.shapes[near], shapely.buffer(footprints, length / 100)[which])
+        pieces = shapely.segmentize(pieces, length / (4 * _PIECES))
+        inside = shapely.make_valid(shapely.transform(pieces, partial(placement.to_pixels, crs=self.crs)))
         return shapely.intersection(shapely.union_all(inside), shapely.box(0, 0, width, height))
 
     def in_crs(self, crs: CRS) -> Shapes:

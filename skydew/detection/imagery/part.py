@@ -1,26 +1,24 @@
 """A part of an image, as an image of its own."""
 
-import cv2
 import numpy as np
 import shapely
+from rasterio.features import geometry_mask
+from rasterio.transform import Affine
 from shapely.geometry.base import BaseGeometry
 
 from skydew.detection.imagery.image import Image
 from skydew.detection.imagery.source import Mask, Samples
 from skydew.detection.imagery.window import Window
 
-# Corners are drawn to a sixteenth of a pixel.
-_FRACTION_BITS = 4
+# An edge through the very centre of a pixel would give it to the areas on both sides.
+_OFF_CENTRE = (1.1e-4, 1.7e-4)
 
 
 def _covered(area: BaseGeometry, window: Window) -> Mask:
-    mask = np.zeros((window.height, window.width), np.uint8)
-    parts = shapely.get_parts(shapely.intersection(area, shapely.box(*window).buffer(2)))
-    for polygon in (part for part in parts if part.area):
-        rings = [shapely.get_coordinates(ring) - window[:2] - 0.5 for ring in shapely.get_rings(polygon)]
-        fixed = [(ring * 2**_FRACTION_BITS).round().astype(np.int32) for ring in rings]
-        cv2.fillPoly(mask, fixed, 1, shift=_FRACTION_BITS)
-    return mask > 0
+    """The pixels whose centres are in the area."""
+    shape, corner = (window.height, window.width), Affine.translation(*np.add(window[:2], _OFF_CENTRE))
+    parts = [part for part in shapely.get_parts(shapely.intersection(area, shapely.box(*window))) if part.area]
+    return np.asarray(geometry_mask(parts, shape, corner, invert=True) if parts else np.zeros(shape, np.bool_))
 
 
 class Part(Image):
