@@ -9,6 +9,9 @@ import rasterio
 from PIL import Image
 from rasterio.io import MemoryFile
 
+from skydew.detection.imagery.reading import open_image
+from skydew.detection.imagery.window import Window
+
 
 def decoded(data):
     return np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))
@@ -20,16 +23,23 @@ def encoded(image, kind="PNG", **options):
     return buffer.getvalue()
 
 
-def raster(pixels, driver="GTiff", colours=None, mask=None, **profile):
+def raster(pixels, driver="GTiff", colours=None, mask=None, names=None, **profile):
     height, width, count = pixels.shape
     with warnings.catch_warnings(action="ignore"), MemoryFile() as memory:
         with memory.open(driver=driver, width=width, height=height, count=count, dtype=pixels.dtype, **profile) as file:
             if colours:
                 file.colorinterp = [rasterio.enums.ColorInterp[name] for name in colours]
+            if names:
+                file.descriptions = names
             file.write(np.moveaxis(pixels, 2, 0))
             if mask is not None:
                 file.write_mask(mask)
         return memory.read()
+
+
+def pixels_of(image, **options):
+    with open_image(image, **options) as opened:
+        return opened.read(Window(0, 0, opened.width, opened.height))
 
 
 def overlap(first, second):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from email.parser import HeaderParser
 from typing import NamedTuple
 
-from skydew.detection.imagery.reading import is_image
+from skydew.detection.imagery.formats import BASE64_ADVICE, driver_of, is_base64_image
 from skydew.errors import InvalidValueError, MalformedInputError
 
 _MAX_HEADER_BYTES = 8192
@@ -33,8 +33,9 @@ def _upload(body: bytes, start: int, end: int) -> Upload:
     with _decoding_parameters():
         name, field = headers.get_filename(), str(headers.get_param("name", "", "content-disposition"))
     content = body[gap + 4 : end]
-    if name is None and not is_image(content):
-        raise InvalidValueError(f"the form field {field!r:.60} is not a file; options go in the query string")
+    if name is None and not driver_of(content):
+        advice = BASE64_ADVICE if is_base64_image(content) else "options go in the query string"
+        raise InvalidValueError(f"the form field {field!r:.60} is not a file; {advice}")
     return Upload(name and name.encode(errors="replace").decode(), content)
 
 

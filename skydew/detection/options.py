@@ -41,8 +41,10 @@ class DetectOptions(StrictModel):
     """The red, green and blue bands, or one grey band, counted from 1."""
     value_range: Annotated[tuple[float, float] | None, _Commas] = Field(None, examples=["0,2047"])
     """The values of black and white, for images that are not 8-bit."""
-    tile: str | None = Field(None, pattern=r"^(auto|[0-9]{1,2}/[0-9]{1,10}/[0-9]{1,10})$", examples=["18/77198/98572"])
-    """The image is this XYZ web-map tile, z/x/y. `auto` reads it from each file's path."""
+    tile: str | None = Field(
+        None, pattern=r"^(auto|tms|(tms/)?[0-9]{1,2}/[0-9]{1,10}/[0-9]{1,10})$", examples=["18/77198/98572"]
+    )
+    """The image is this web-map tile: z/x/y in XYZ, or tms/z/x/y. `auto` and `tms` read it from each file's path."""
     bounds: Annotated[tuple[float, float, float, float] | None, _Commas] = Field(
         None, examples=["4.75,52.3,4.76,52.31"]
     )

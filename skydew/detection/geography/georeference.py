@@ -1,9 +1,11 @@
 """Between an image's pixels and the map."""
 
 import math
+import os
 import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +15,7 @@ from rasterio._err import CPLE_BaseError
 from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 from rasterio.errors import RasterioError
+from rasterio.rpc import RPC
 from rasterio.transform import Affine, from_bounds, rowcol, xy
 from rasterio.warp import transform
 
@@ -24,12 +27,15 @@ Points = NDArray[np.float64]
 Plain = dict[str, Any]
 
 WGS84 = CRS.from_epsg(4326)
+_WEB_MERCATOR = CRS.from_epsg(3857)
 _EQUATOR_METRES = 2 * math.pi * 6378137
 _MAX_ZOOM = 30
 # Of the image's diagonal. Bounds that were typed with a few digits are no contradiction.
 _SAME_PLACE = 0.02
 _crs_of = lru_cache(16)(CRS.from_wkt)
-_TILE_PATH = re.compile(r"(?:^|[/\\])([0-9]{1,2})[/\\]([0-9]{1,10})[/\\]([0-9]{1,10})(?:@\dx)?(?:\.\w+)?$")
+_TILE_PATH = re.compile(r"(?:^|[/\\])([0-9]{1,2})[/\\]([0-9]{1,10})[/\\]([0-9]{1,10})(?:@\dx)?(?:\.\w+)?(?:\?.*)?$")
+# By default GDAL inverts RPCs only to a tenth of a pixel, too coarse to measure a pixel by.
+_RPC_OPTIONS = {"RPC_PIXEL_ERROR_THRESHOLD": 1e-4, "RPC_MAX_ITERATIONS": 50}
 
 
 def reproject(points: Points, source: CRS | None, target: CRS) -> Points:
@@ -52,16 +58,30 @@ def _near(longitudes: Points, reference: float) -> Points:
 
 @dataclass(frozen=True)
 class Placement:
-    """A grid or control points, from pixel corners to eastings and northings in `crs`."""
+    """A grid, control points or a sensor's RPCs, from pixel corners to eastings and northings in `crs`."""
 
-    grid: Affine | list[GroundControlPoint]
+    grid: Affine | list[GroundControlPoint] | RPC
     crs: CRS | None
+
+    @classmethod
+    def of_control_points(cls, points: list[GroundControlPoint], crs: CRS | None) -> Self:
+        """Points on both sides of 180° are made continuous, or the fit would span the world between them."""
+        turn = 360 if crs and crs.is_geographic else _EQUATOR_METRES if crs == _WEB_MERCATOR else None
+        stated = np.array([point.x for point in points])
+        if turn and np.ptp(stated) > turn / 2 > np.ptp(stated % turn) > 0:
+            points = [GroundControlPoint(point.row, point.col, point.x % turn, point.y) for point in points]
+        return cls(points, crs)
+
+    @property
+    def height(self) -> float | None:
+        """Metres above the ellipsoid at which RPCs are taken to meet the ground: the scene's middle height."""
+        return self.grid.height_off if isinstance(self.grid, RPC) else None
 
     def to_map(self, pixels: Points, crs: CRS) -> Points:
         """[N, 2] x and y as eastings and northings, or longitudes and latitudes."""
         try:
             with rasterio.Env():
-                own = np.column_stack(xy(self.grid, pixels[:, 1], pixels[:, 0], offset="ul"))
+                own = np.column_stack(xy(self.grid, pixels[:, 1], pixels[:, 0], self.height, "ul", **_RPC_OPTIONS))
         except (RasterioError, CPLE_BaseError, ValueError) as error:
             raise InvalidValueError("the image's control points give no grid; check them") from error
         return reproject(own, self.crs, crs)
@@ -76,17 +96,23 @@ class Placement:
         if self.crs and self.crs.is_geographic:
             own = np.column_stack([_near(own[:, 0], self.to_map(np.zeros((1, 2)), self.crs)[0, 0]), own[:, 1]])
         with rasterio.Env():
-            return np.column_stack(rowcol(self.grid, *own.T, op=np.positive)[::-1])
+            return np.column_stack(rowcol(self.grid, *own.T, self.height, op=np.positive)[::-1])
 
     def to_plain(self) -> Plain:
         """As JSON's values, for a job's record."""
-        grid = self.grid[:6] if isinstance(self.grid, Affine) else [(p.row, p.col, p.x, p.y) for p in self.grid]
+        if isinstance(self.grid, RPC):
+            grid = self.grid.to_dict()
+        else:
+            grid = self.grid[:6] if isinstance(self.grid, Affine) else [(p.row, p.col, p.x, p.y) for p in self.grid]
         return {"grid": grid, "crs": self.crs.to_wkt() if self.crs else None}
 
     @classmethod
     def from_plain(cls, plain: Plain) -> Self:
         grid = plain["grid"]
-        grid = Affine(*grid) if np.ndim(grid) == 1 else [GroundControlPoint(*point) for point in grid]
+        if isinstance(grid, dict):
+            grid = RPC(**grid)
+        else:
+            grid = Affine(*grid) if np.ndim(grid) == 1 else [GroundControlPoint(*point) for point in grid]
         return cls(grid, _crs_of(plain["crs"]) if plain["crs"] else None)
 
     def metres_per_pixel(self, width: int, height: int) -> float:
@@ -107,19 +133,43 @@ def named_crs(name: str) -> CRS:
 
 
 def _of_tile(tile: str, name: str | None, width: int, height: int) -> Placement:
-    found = _TILE_PATH.search((name or "") if tile == "auto" else tile)
+    found = _TILE_PATH.search((name or "") if tile in ("auto", "tms") else tile)
     if not found:
-        raise InvalidValueError("tile=auto needs a file whose path ends in z/x/y, such as 18/77198/98572.png")
+        raise InvalidValueError(f"tile={tile} needs a file whose path ends in z/x/y, such as 18/77198/98572.png")
     z, x, y = map(int, found.groups())
     if z > _MAX_ZOOM or max(x, y) >= 2**z:
         raise InvalidValueError(f"tile {z}/{x}/{y} does not exist: z is at most {_MAX_ZOOM}, x and y are below 2^z")
-    side = _EQUATOR_METRES / 2**z
-    west, north = x * side - _EQUATOR_METRES / 2, _EQUATOR_METRES / 2 - y * side
-    return Placement(from_bounds(west, north - side, west + side, north, width, height), CRS.from_epsg(3857))
+    side, from_north = _EQUATOR_METRES / 2**z, 2**z - 1 - y if tile.startswith("tms") else y
+    west, north = x * side - _EQUATOR_METRES / 2, _EQUATOR_METRES / 2 - from_north * side
+    return Placement(from_bounds(west, north - side, west + side, north, width, height), _WEB_MERCATOR)
+
+
+class _TileInFolder(Placement):
+    """Without a `crs` where the folder's tiles are not those of a web map."""
+
+
+def tile_in_folder(path: Path, width: int, height: int) -> Placement | None:
+    """gdal2tiles leaves a tilemapresource.xml above TMS tiles, and none above XYZ ones."""
+    if not _TILE_PATH.search(name := os.path.abspath(path)):  # noqa: PTH100  (`resolve` would follow a tile's link)
+        return None
+    try:
+        if not re.search(
+            rb'profile="(global-)?mercator"', (Path(name).parents[2] / "tilemapresource.xml").read_bytes()
+        ):
+            return _TileInFolder(Affine.identity(), None)
+        return _TileInFolder(_of_tile("tms", name, width, height).grid, _WEB_MERCATOR)
+    except (OSError, InvalidValueError):
+        return None
 
 
 def place(own: Placement | None, options: DetectOptions, name: str | None, width: int, height: int) -> Placement | None:
     """The options' georeferencing, else the file's own; None where there is neither."""
+    if options.tile in ("auto", "tms") and isinstance(own, _TileInFolder):
+        if not own.crs:
+            raise InvalidValueError("its tilemapresource.xml is not of Web Mercator; use gdal2tiles -p mercator")
+        return own
+    if isinstance(own, _TileInFolder) and not own.crs:
+        own = None
     if options.tile:
         return _of_tile(options.tile, name, width, height)
     crs = named_crs(options.crs) if options.crs else None

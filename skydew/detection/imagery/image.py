@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skydew.answers import Notice
+from skydew.detection.imagery.bands import choose_bands
+from skydew.detection.imagery.fill import is_customary_fill, is_isolated
 from skydew.detection.imagery.orientation import as_displayed, displayed_size, stored_window
 from skydew.detection.imagery.pixels import PIXEL_MEAN, Pixels, resample
 from skydew.detection.imagery.source import Mask, Samples, Source
 from skydew.detection.imagery.window import Window, cut, spans
-from skydew.errors import InvalidValueError
 
 Mapper = Callable[[Callable[[Window], Any], Sequence[Window]], Iterable[Any]]
 """Runs a function over windows and gives the results in order: `map`, or a pool's."""
@@ -50,14 +51,17 @@ class Image:
         learnt = learnt or Rendering()
         self.source = source
         self.width, self.height = displayed_size(source.width, source.height, source.orientation)
-        self.warnings: list[Notice] = []
+        self.warnings = source.warnings
+        """Reading may add to them."""
         self.has_data = False
         """Whether a scan has met any pixel that is not nodata."""
         if not bands and learnt.bands and max(learnt.bands) > len(source.colours):
             message = f"the model learnt from bands {learnt.bands}, but the image has only {len(source.colours)}"
             self.warnings.append(Notice("bands_assumed", f"{message}; set bands"))
             learnt = learnt._replace(bands=None)
-        self._bands = self._choose_bands(bands or learnt.bands)
+        self._bands, assumed = choose_bands(source.colours, bands or learnt.bands)
+        if assumed:
+            self.warnings.append(assumed)
         self.value_range = value_range or learnt.value_range
         if value_range and source.dtype == np.uint8:
             self.warnings.append(Notice("value_range_ignored", "value_range is not applied to an 8-bit image"))
@@ -68,22 +72,6 @@ class Image:
     def __exit__(self, *_: object) -> None:
         self.source.close()
 
-    def _choose_bands(self, given: list[int] | None) -> list[int]:
-        colours = self.source.colours
-        if given:
-            if max(given) > len(colours):
-                raise InvalidValueError(f"bands names band {max(given)}, but the image has {len(colours)}")
-            return [band - 1 for band in given] * (3 // len(given))
-        if {"red", "green", "blue"} <= set(colours):
-            return [colours.index(name) for name in ("red", "green", "blue")]
-        data = [band for band, name in enumerate(colours) if name != "alpha"] or [0]
-        chosen = data[:3] if len(data) >= 3 else data[:1] * 3
-        if len(data) not in (1, 3):
-            listed = ",".join(str(band + 1) for band in chosen)
-            message = f"the image does not say which of its {len(data)} bands are red, green and blue"
-            self.warnings.append(Notice("bands_assumed", f"{message}; used bands={listed}"))
-        return chosen
-
     def samples(self, window: Window) -> Samples:
         source = self.source
         stored = stored_window(window, source.width, source.height, source.orientation)
@@ -91,9 +79,26 @@ class Image:
         if values.dtype.kind == "f":
             finite = np.isfinite(values).any(axis=2)
             valid = np.asarray(finite if valid is None else finite & valid)
+        if (fill := is_customary_fill(values)) is not None:
+            valid = self._without_fill(values, valid, fill.all(axis=2))
         if valid is not None:
             valid = None if valid.all() else as_displayed(valid, source.orientation)
         return Samples(as_displayed(values, source.orientation), valid)
+
+    def _without_fill(self, values: NDArray[Any], valid: Mask | None, fill: Mask) -> Mask:
+        if (undeclared := fill if valid is None else fill & valid).any():
+            value = values[np.unravel_index(undeclared.argmax(), undeclared.shape)][0]
+            self.source.warn(Notice("nodata_assumed", f"{value:g} was taken for nodata; the file does not declare it"))
+        return ~fill if valid is None else valid & ~fill
+
+    def _percentiles(self, seen: NDArray[Any]) -> list[float]:
+        """Without an unknown fill value. That is not masked: where a sensor saturates, it is the objects."""
+        ends: list[float] = np.percentile(seen, _STRETCH_PERCENTILES, method="nearest").tolist()
+        if (fill := next((end for end in ends if is_isolated(end, seen)), None)) is None:
+            return ends
+        message = f"{fill:g} lies far from all other values, so the stretch took it for nodata"
+        self.source.warn(Notice("nodata_assumed", f"{message}; declare it in the file to skip those pixels"))
+        return list(np.percentile(seen[seen != fill], _STRETCH_PERCENTILES, method="nearest").tolist())
 
     def measure_range(self, mapper: Mapper = map, windows: Sequence[Window] | None = None) -> None:
         """Choose one stretch, from the whole image or these windows, where it needs one and none was given."""
@@ -105,14 +110,15 @@ class Image:
         def sample(window: Window) -> NDArray[Any]:
             values, valid = self.samples(window)
             values = values[::step, ::step] if valid is None else values[valid][:: step * step]
-            return np.asarray(values[np.isfinite(values)])
+            values = values[np.isfinite(values)]
+            return np.asarray(values if (fill := is_customary_fill(values)) is None else values[~fill])
 
         seen = np.concatenate(list(mapper(sample, windows)))
         if not len(seen):
             self.value_range = (0.0, 1.0)
             return
         # Rounded as the warning shows them, so that passing them back gives the same result.
-        low, high = (float(f"{v:.7g}") for v in np.percentile(seen, _STRETCH_PERCENTILES, method="nearest"))
+        low, high = (float(f"{v:.7g}") for v in self._percentiles(seen))
         self.value_range = (low, high if high > low else low + max(1.0, abs(low)))
         shown = ",".join(f"{value:.7g}" for value in self.value_range)
         message = f"{self.source.dtype} values were stretched with value_range={shown}"

@@ -1,97 +1,135 @@
-"""Opening an image: a path, bytes or an array."""
+"""Finding and opening images: a path, a URL, bytes, an array or a PIL image."""
 
-import io
+import logging
 import os
 import re
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import urljoin
 
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
+from PIL.ImageOps import exif_transpose
 
 from skydew.bundle import StrPath
+from skydew.detection.geography.georeference import tile_in_folder
+from skydew.detection.imagery.formats import BASE64_ADVICE, driver_of, is_base64_image, open_encoded
 from skydew.detection.imagery.image import Image, Rendering
-from skydew.detection.imagery.jpeg import JpegSource, coefficient_bytes
-from skydew.detection.imagery.orientation import read_orientation
 from skydew.detection.imagery.raster import RasterSource
+from skydew.detection.imagery.remote import download, is_url
 from skydew.detection.imagery.source import ArraySource, Source
-from skydew.errors import InvalidValueError, MalformedInputError, SkydewError, UnsupportedImageError
+from skydew.detection.imagery.stac import open_item
+from skydew.errors import InvalidValueError, MalformedInputError, SkydewError
 
-ImageInput = StrPath | bytes | NDArray[Any]
+ImageInput = StrPath | bytes | NDArray[Any] | PIL.Image.Image
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".jp2", ".j2k"})
+_log = logging.getLogger(__name__)
+_WINDOWED_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".gtif", ".gtiff", ".geotiff", ".jp2", ".j2k", ".jpf", ".jpx")
+_WINDOWED_DRIVERS = ("GTiff", "JP2OpenJPEG")
+SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", *_WINDOWED_SUFFIXES})
+_ITEM_SUFFIXES = (".json", ".geojson")
+_OTHER_IMAGERY = {".avif", ".dng", ".ecw", ".gif", ".heic", ".heif", ".img", ".jxl", ".nitf", ".ntf", ".sid", ".vrt"}
+_SCHEME = re.compile(r"[a-z][a-z0-9+]{1,9}://")
+_ARRAY_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "I;16L", "F")
 
-# Left to choose by content, GDAL would open a VRT, and with it any file on the server.
-_SIGNATURES = re.compile(
-    rb"(?P<JPEG>\xff\xd8\xff)|(?P<PNG>\x89PNG\r\n\x1a\n)|(?P<WEBP>RIFF....WEBP)|(?P<BMP>BM.{13}\0\0\0)"
-    rb"|(?P<GTiff>II[*+]\0|MM\0[*+])|(?P<JP2OpenJPEG>\0\0\0\x0cjP  |\xff\x4f\xff\x51)",
-    re.DOTALL,
-)
-# Larger JPEGs are read by rows through GDAL, not decoded whole.
-_MAX_WHOLE_JPEG_PIXELS = 50_000_000
-_MAX_WHOLE_JPEG_BYTES = 64 << 20
-_HEAD_BYTES = 1 << 17
+
+def _walk(folder: Path, skipped: set[str]) -> Iterator[Path]:
+    try:
+        with os.scandir(folder) as entries:
+            names = sorted((e.name, e.is_dir(), e.is_symlink()) for e in entries if not e.name.startswith("."))
+    except OSError as error:
+        if folder.is_dir():
+            _log.warning("%s was skipped: %s", folder, error.strerror)
+        return
+    for name, is_folder, is_link in names:
+        path = folder / name
+        if is_folder:
+            yield from () if is_link else _walk(path, skipped)
+        elif (suffix := path.suffix.lower()) in SUFFIXES:
+            yield path
+        elif suffix in _OTHER_IMAGERY and suffix not in skipped:
+            skipped.add(suffix)
+            _log.warning("%s was skipped, as is every %s file in a folder", path, suffix)
+
+
+def walk_images(folder: Path) -> Iterator[Path]:
+    """As `find_images`, holding only the names in the folder that it has reached and in those above."""
+    return _walk(folder, set())
 
 
 def find_images(folder: Path) -> list[Path]:
     """Every image below a folder, in order, without hidden files and folders."""
-    found = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [Path(parent, name) for name in files if not name.startswith(".")]
-    return sorted(path for path in found if path.suffix.lower() in SUFFIXES)
+    return list(walk_images(folder))
 
 
-def is_image(content: bytes) -> bool:
-    return bool(_SIGNATURES.match(content))
+def _open_url(url: str, may_be_item: bool = True) -> Source:
+    address, _, wanted = url.partition("#")
+    suffix = PurePosixPath(address.partition("?")[0]).suffix.lower()
+    if suffix == ".vrt":
+        return RasterSource(address, "VRT")
+    untold = suffix not in SUFFIXES and suffix not in _ITEM_SUFFIXES
+    if suffix in _WINDOWED_SUFFIXES or (
+        untold and driver_of(download(address, head_only=True)[0]) in _WINDOWED_DRIVERS
+    ):
+        return RasterSource(address, *_WINDOWED_DRIVERS)
+    content, found_at = download(address)
+    if may_be_item and b"{" in content[:8] and not driver_of(content):
+        return open_item(content, wanted, partial(_open_asset, base=found_at))
+    return open_encoded(content)
 
 
-def _has_sidecar(path: Path) -> bool:
-    """GDAL reads a JPEG's world file and coordinate system from files beside it."""
-    world_files = (path.with_suffix(s) for low in (".jgw", ".jpgw", ".wld") for s in (low, low.upper()))
-    return any(sidecar.exists() for sidecar in (*world_files, Path(f"{path}.aux.xml")))
+def _open_asset(href: str, base: str | Path) -> Source:
+    if is_url(url := urljoin(base, href) if isinstance(base, str) else href):
+        return _open_url(url, may_be_item=False)
+    if isinstance(base, str) or _SCHEME.match(href.removeprefix("file://")):
+        raise InvalidValueError(f"{href} is not an http or https URL")
+    return _open_path(base.parent / href.removeprefix("file://"), may_be_item=False)
 
 
-def _is_plain(jpeg: Path) -> bool:
-    return jpeg.stat().st_size <= _MAX_WHOLE_JPEG_BYTES and not _has_sidecar(jpeg)
-
-
-def _open_encoded(file: Path | bytes, stream: IO[bytes]) -> Source:
-    head = stream.read(_HEAD_BYTES)
-    if not head:
-        raise MalformedInputError("the image is empty")
-    signature = _SIGNATURES.match(head)
-    if not signature or not (driver := signature.lastgroup):
-        raise UnsupportedImageError("not a JPEG, PNG, WebP, BMP, TIFF or JPEG 2000 image")
-    source: Source | None = None
-    if driver == "JPEG" and isinstance(file, bytes):
-        source = JpegSource(file)
-    elif driver == "JPEG" and isinstance(file, Path) and _is_plain(file):
-        source = JpegSource(file.read_bytes())
-    if source is None or source.width * source.height > _MAX_WHOLE_JPEG_PIXELS:
-        held = coefficient_bytes(file if isinstance(file, bytes) else head) if driver == "JPEG" else 0
-        source = RasterSource(file, driver, held)
-    if driver != "JPEG" or b"Exif\0\0" in head:
-        stream.seek(0)
-        code = read_orientation(stream, driver)
-        # A grid describes the stored pixels, and GIS programs show those.
-        source.orientation = code if code == 1 or source.placement() is None else 1
+def _open_path(path: Path, may_be_item: bool = True) -> Source:
+    name, _, wanted = path.name.partition("#")
+    try:
+        if may_be_item and name.lower().endswith(_ITEM_SUFFIXES):
+            return open_item(path.with_name(name).read_bytes(), wanted, partial(_open_asset, base=path))
+        if path.suffix.lower() == ".vrt" and path.is_file():
+            return RasterSource(path, "VRT")
+        source = open_encoded(path)
+    except OSError as error:
+        raise InvalidValueError(f"cannot be read: {error.strerror}") from error
+    source.placed_by_folder = tile_in_folder(path, source.width, source.height)
     return source
 
 
+def _open_picture(picture: PIL.Image.Image) -> Source:
+    try:
+        upright = exif_transpose(picture) or picture
+    except (OSError, ValueError) as error:
+        raise MalformedInputError(f"the PIL image cannot be loaded ({error})") from error
+    if upright.mode not in _ARRAY_MODES or ("transparency" in upright.info and upright.mode in ("L", "RGB")):
+        upright = upright.convert("RGBA" if upright.has_transparency_data else "RGB")
+    return ArraySource(np.asarray(upright), alpha_may_be_data=picture.format == "TIFF")
+
+
 def _open_source(image: ImageInput) -> Source:
+    if isinstance(image, bytes | bytearray | memoryview):
+        return open_encoded(bytes(image))
     if isinstance(image, np.ndarray):
         return ArraySource(image)
-    if isinstance(image, bytes | bytearray | memoryview):
-        data = bytes(image)
-        return _open_encoded(data, io.BytesIO(data))
+    if isinstance(image, PIL.Image.Image):
+        return _open_picture(image)
     if not isinstance(image, str | os.PathLike):
-        raise InvalidValueError(f"an image is a path, bytes or a NumPy array (got {type(image).__name__})")
-    try:
-        with Path(image).open("rb") as stream:
-            return _open_encoded(Path(image), stream)
-    except OSError as error:
-        raise InvalidValueError(f"cannot be read: {error.strerror}") from error
+        kind = type(image).__name__
+        raise InvalidValueError(f"an image is a path, a URL, bytes, a NumPy array or a PIL image (got {kind})")
+    if isinstance(image, str) and is_url(image):
+        return _open_url(image)
+    if isinstance(image, str) and _SCHEME.match(image):
+        raise InvalidValueError("only http and https URLs are read; use one, or name the file in a VRT")
+    if isinstance(image, str) and len(image) > 255 and is_base64_image(os.fsencode(image[:32])):
+        raise InvalidValueError(BASE64_ADVICE)
+    return _open_path(Path(image))
 
 
 def open_image(
@@ -100,7 +138,7 @@ def open_image(
     value_range: tuple[float, float] | None = None,
     learnt: Rendering | None = None,
 ) -> Image:
-    """Read the header only. Use the result in a `with` block."""
+    """Read the header only. Use the result in a `with` block. Bytes never lead to another file."""
     source = _open_source(image)
     try:
         return Image(source, bands, value_range, learnt)

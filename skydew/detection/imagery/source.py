@@ -1,12 +1,16 @@
 """Where an image's stored values come from."""
 
+import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from skydew.answers import Notice
 from skydew.detection.geography.georeference import Placement
+from skydew.detection.imagery.bands import alpha_ignored, holds_measurements
 from skydew.detection.imagery.window import Window
 from skydew.errors import InvalidValueError
 
@@ -30,6 +34,33 @@ class Source(ABC):
     """What each band is, by GDAL's names: red, green, blue, gray, alpha, undefined and so on."""
     orientation = 1
     """EXIF's code for how the stored pixels are turned for display."""
+    alpha_may_be_data = False
+    """Whether a fourth band may have been marked as alpha only for being the fourth."""
+
+    def __init__(self) -> None:
+        self.warnings: list[Notice] = []
+        self.placed_by_folder: Placement | None = None
+        self._alpha_is_data: bool | None = None
+        self._warning, self._probing = threading.Lock(), threading.Lock()
+
+    def warn(self, notice: Notice) -> None:
+        """Once for each code, whichever thread meets it."""
+        with self._warning:
+            if all(each.code != notice.code for each in self.warnings):
+                self.warnings.append(notice)
+
+    def shown(self, values: NDArray[Any], at: int, band: int, read_alpha: Callable[[Window], NDArray[Any]]) -> Mask:
+        """Where the alpha `band`, which `values` hold at `at`, lets them show."""
+        shown = np.asarray(values[..., at] > 0)
+        if not self.alpha_may_be_data or shown.all():
+            return shown
+        with self._probing:
+            if self._alpha_is_data is None:
+                self._alpha_is_data = holds_measurements(read_alpha, self.width, self.height)
+        if not self._alpha_is_data:
+            return shown
+        self.warn(alpha_ignored(band))
+        return np.ones_like(shown)
 
     @property
     def decoded_bytes(self) -> int:
@@ -46,7 +77,7 @@ class Source(ABC):
 
     def placement(self) -> Placement | None:
         """Where the file says that it lies."""
-        return None
+        return self.placed_by_folder
 
     def close(self) -> None:  # noqa: B027  (most sources hold nothing to release)
         """Release files and decoded pixels."""
@@ -60,7 +91,9 @@ def select(values: NDArray[Any], bands: list[int]) -> NDArray[Any]:
 class ArraySource(Source):
     """[height, width] or [height, width, bands]. The last of two or four 8-bit bands is alpha."""
 
-    def __init__(self, array: NDArray[Any]) -> None:
+    def __init__(self, array: NDArray[Any], alpha_may_be_data: bool = True) -> None:
+        super().__init__()
+        self.alpha_may_be_data = alpha_may_be_data
         if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "uif":
             raise InvalidValueError(
                 f"an array must hold numbers as [height, width, bands] (got {array.dtype} {array.shape})"
@@ -80,5 +113,6 @@ class ArraySource(Source):
             valid = np.asarray(~np.ma.getmaskarray(values).all(axis=2))
         values = np.asarray(values)
         if self.colours[-1] == "alpha" and len(self.colours) - 1 not in bands:
-            valid = (values[..., -1] > 0) & (True if valid is None else valid)
+            shown = self.shown(values, -1, len(self.colours) - 1, lambda part: self._array[part.slices][..., -1])
+            valid = shown if valid is None else shown & valid
         return Samples(select(values, bands), valid)

@@ -5,13 +5,16 @@ import math
 
 import numpy as np
 import pytest
+from rasterio.control import GroundControlPoint
+from rasterio.rpc import RPC
 from rasterio.transform import Affine
 
 from skydew.answers import ModelId
 from skydew.detection.geography.geojson import collection
+from skydew.detection.geography.georeference import WGS84, Placement
 from skydew.detection.results import Detection, ImageResult
 from skydew.errors import InvalidValueError
-from tests.pictures import raster
+from tests.pictures import encoded, raster
 from tests.serving import run, tool
 
 BOX = [10.0, 20.0, 60.0, 90.0]
@@ -45,7 +48,31 @@ def grid(crs, *numbers):
     return raster(BLANK, crs=crs, transform=Affine(*numbers))
 
 
+def control_points(west):
+    places = [
+        (x, y, (west + x / 1e5 + 180) % 360 - 180, -17 - y / 1e5) for x in range(0, 201, 50) for y in (0, 50, 100)
+    ]
+    return raster(BLANK, crs="EPSG:4326", gcps=[GroundControlPoint(y, x, *place) for x, y, *place in places])
+
+
+def terms(**weights):
+    """An RPC polynomial's twenty terms start with 1, longitude, latitude and height."""
+    return [weights.get(name, 0) for name in ("one", "east", "north", "up", *"." * 16)]
+
+
+# An oblique view of ground that is 300 m high. RPCs count from the centre of the first pixel.
+OBLIQUE = RPC(
+    height_off=300, height_scale=100, lat_off=52, lat_scale=5e-4, long_off=4, long_scale=1e-3,
+    line_off=49.5, line_scale=50, line_num_coeff=terms(north=-1), line_den_coeff=terms(one=1),
+    samp_off=99.5, samp_scale=100, samp_num_coeff=terms(east=1, up=0.2), samp_den_coeff=terms(one=1),
+)  # fmt: skip
+
 CASES = {
+    "control points": (control_points(20), {}, lambda x, y: (20 + x / 1e5, -17 - y / 1e5)),
+    "control points across 180": (control_points(179.999), {}, lambda x, y: (179.999 + x / 1e5, -17 - y / 1e5)),
+    "rpc": (raster(BLANK, rpcs=OBLIQUE), {}, lambda x, y: (3.999 + x / 1e5, 52.0005 - y / 1e5)),
+    "tms": (BLANK, {"tile": f"tms/18/77198/{2**18 - 1 - 98572}"}, xyz),
+    "tms from its path": (BLANK, {"tile": "tms"}, lambda x, y: np.multiply(xyz(x, 100 - y), (1, -1))),
     "north-up": (
         grid("EPSG:32631", 0.5, 0, 630_000, 0, -0.5, 5_800_000),
         {},
@@ -90,6 +117,47 @@ def test_corners(detector, name):
     image, options, place = CASES[name]
     geometry = geojson(detector, image, options)["features"][0]["geometry"]
     assert_ring(geometry["coordinates"][0], [place(*corner) for corner in CORNERS])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_placement_leads_back_to_pixels_and_survives_json(detector, name):
+    image, options, place = CASES[name]
+    with detector.open(image, "18/77198/98572.png", detector.options(options)) as scene:
+        placement = Placement.from_plain(json.loads(json.dumps(scene.placement.to_plain())))
+    places = (np.array([place(x, y) for x, y in [*CORNERS, (190, 5)]]) + 180) % 360 - 180
+    np.testing.assert_allclose(placement.to_pixels(places, WGS84), [*CORNERS, (190, 5)], atol=0.01)
+
+
+def test_auto_sees_that_gdal2tiles_wrote_tms(detector, tmp_path):
+    path = tmp_path / f"18/77198/{2**18 - 1 - 98572}.png"
+    path.parent.mkdir(parents=True)
+    path.write_bytes(encoded(BLANK))
+    (tmp_path / "tilemapresource.xml").write_text('<TileMap><TileSets profile="mercator"/></TileMap>')
+    options = detector.options({"tile": "auto"})
+    # An upload's name leads to no file, so it stays XYZ.
+    for image, latitude in ((path, xyz(0, 0)[1]), (path.read_bytes(), -xyz(0, 100)[1])):
+        with detector.open(image, str(path), options) as scene:
+            np.testing.assert_allclose(scene.placement.to_wgs84(np.zeros((1, 2))), [(xyz(0, 0)[0], latitude)])
+    (tmp_path / "tilemapresource.xml").write_text('<TileMap><TileSets profile="raster"/></TileMap>')
+    with pytest.raises(InvalidValueError, match="not of Web Mercator"):
+        detector.detect(path, tile="auto")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "moved"),
+    [
+        ("north-up", {}, False),
+        ("north-up", {"crs": "EPSG:25831"}, False),
+        ("north-up", {"crs": "EPSG:32632"}, True),
+        ("north-up", {"tile": "18/77198/98572"}, True),
+        ("geographic", {"bounds": "116.00001,39.999,116.002,40", "crs": "EPSG:4326"}, False),
+        ("geographic", {"bounds": "116.001,39.999,116.003,40", "crs": "EPSG:4326"}, True),
+        ("past 180", {"bounds": "-160,20.999,-159.998,21", "crs": "EPSG:4326"}, False),
+    ],
+)
+def test_options_that_move_a_file_are_warned_of(detector, name, options, moved):
+    with detector.open(CASES[name][0], None, detector.options(options)) as scene:
+        assert ("georeferencing_overridden" in [each.code for each in scene.image.warnings]) == moved
 
 
 def test_a_box_across_the_antimeridian_is_cut_in_two(detector):

@@ -5,7 +5,7 @@ from PIL import Image
 from skydew.detection.imagery.reading import open_image
 from skydew.detection.imagery.window import Window
 from skydew.errors import InvalidValueError, MalformedInputError, SkydewError, UnsupportedImageError
-from tests.pictures import decoded, encoded, overlap, raster
+from tests.pictures import decoded, encoded, overlap, pixels_of, raster
 
 # For each EXIF code, how to store an image so that it displays upright.
 STORED = {
@@ -62,11 +62,6 @@ LOSSY = {
 }
 
 
-def pixels_of(image, **options):
-    with open_image(image, **options) as opened:
-        return opened.read(Window(0, 0, opened.width, opened.height))
-
-
 @pytest.mark.parametrize("name", LOSSLESS)
 def test_lossless_encodings_give_the_same_pixels(tile, name):
     pixels = decoded(tile)[:200, :300]
@@ -98,7 +93,9 @@ def test_a_real_image_gives_the_same_objects_in_every_lossy_encoding(detector, a
 def test_a_lossy_encoding_only_moves_the_scores_a_little(detector, airport, name):
     """The pixels differ, so an object at the threshold may fall on either side of it."""
     lowest = detector.score_threshold - 0.15
-    both = [detector.detect(image, score_threshold=lowest).detections for image in (airport, LOSSY[name](airport))]
+    # Losing colour is one step, and losing depth another.
+    before = LOSSY["grey"](airport) if name == "16-bit grey" else airport
+    both = [detector.detect(image, score_threshold=lowest).detections for image in (before, LOSSY[name](airport))]
     for own, other in (both, both[::-1]):
         objects = [each for each in own if each.score >= detector.score_threshold]
         assert len(objects) > 2

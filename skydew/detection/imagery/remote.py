@@ -1,0 +1,101 @@
+"""Files on web servers: time-outs, retries, and what GDAL needs to fetch only parts of them."""
+
+import re
+import time
+from collections.abc import Callable
+from http.client import HTTPException
+from typing import TypeVar
+from urllib.error import HTTPError
+from urllib.parse import quote
+from urllib.request import Request, urlopen
+
+from skydew.errors import InvalidValueError, LimitError
+
+_Result = TypeVar("_Result")
+
+_TIMEOUT_SECONDS = 20
+_PAUSE_SECONDS = 0.25
+_ATTEMPTS = 5
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_MAX_WHOLE_BYTES = 256 << 20
+_HEAD_BYTES = 64
+
+
+class FetchError(Exception):
+    """A failure that may pass, unless the server's status says otherwise."""
+
+    def __init__(self, cause: str, status: int | None = None) -> None:
+        super().__init__(cause)
+        self.lasting = status is not None and status >= 400 and status not in _PASSING_STATUSES
+
+
+def is_url(name: str) -> bool:
+    return name[:8].lower().startswith(("http://", "https://"))
+
+
+def escaped(url: str) -> str:
+    """As a browser would send it: spaces and accents are encoded, and the fragment stays behind."""
+    return quote(url.partition("#")[0], safe="%/:=&?~+!$,;'@()*[]")
+
+
+def gdal_settings() -> dict[str, object]:
+    return {
+        "GDAL_HTTP_CONNECTTIMEOUT": _TIMEOUT_SECONDS,
+        # A transfer may take as long as it needs, while it moves.
+        "GDAL_HTTP_LOW_SPEED_TIME": _TIMEOUT_SECONDS,
+        "GDAL_HTTP_LOW_SPEED_LIMIT": 1,
+        "GDAL_HTTP_MAX_RETRY": 1,
+        "GDAL_HTTP_RETRY_DELAY": str(_PAUSE_SECONDS),
+        "GDAL_HTTP_RETRY_CODES": ",".join(map(str, (0, *_PASSING_STATUSES))),
+        # Only serial requests are retried, and go through the cache that all handles share.
+        "GDAL_HTTP_MULTIRANGE": "SERIAL",
+        # GDAL caches failures and halves of answers too. With this, closing a handle forgets them.
+        "CPL_VSIL_CURL_NON_CACHED": "/vsi",
+        # Read later, a part of the tiles' index that was cut off would pass for empty tiles.
+        "GTIFF_USE_DEFER_STRILE_LOADING": False,
+    }
+
+
+def gdal_failure(cause: str) -> FetchError:
+    if "not recognized as" in cause:
+        return FetchError("no image came back; the server must send one, and answer range requests")
+    status = re.search(r"HTTP (?:response|error) code\D{0,3}(\d{3})", cause)
+    return FetchError(cause, int(status[1]) if status else None)
+
+
+def retrying(fetch: Callable[[], _Result], url: str) -> _Result:
+    attempt = 1
+    while True:
+        try:
+            return fetch()
+        except FetchError as error:
+            if error.lasting or attempt == _ATTEMPTS:
+                tries = f" in {attempt} attempts" if attempt > 1 else ""
+                raise InvalidValueError(f"could not read {url}{tries} ({error})") from error
+        time.sleep(_PAUSE_SECONDS * 2 ** (attempt - 1))
+        attempt += 1
+
+
+def download(url: str, head_only: bool = False) -> tuple[bytes, str]:
+    """A whole file, or only its first bytes; and its address after any redirection."""
+
+    headers = {"User-Agent": "skydew"} | ({"Range": f"bytes=0-{_HEAD_BYTES - 1}"} if head_only else {})
+
+    def fetch() -> tuple[bytes, str]:
+        try:
+            with urlopen(Request(escaped(url), headers=headers), timeout=_TIMEOUT_SECONDS) as answer:
+                content = answer.read(_HEAD_BYTES if head_only else _MAX_WHOLE_BYTES + 1)
+                if len(content) > _MAX_WHOLE_BYTES:
+                    raise LimitError(f"{url} is over {_MAX_WHOLE_BYTES >> 20} MiB; download it first")
+                if answer.length and not (head_only and len(content) == _HEAD_BYTES):
+                    raise FetchError("the answer was cut short")
+                return content, answer.url
+        except HTTPError as error:
+            error.close()
+            raise FetchError(str(error), error.code) from error
+        except (OSError, HTTPException) as error:
+            raise FetchError(str(error)) from error
+        except ValueError as error:
+            raise InvalidValueError(f"{url} is not a valid URL ({error})") from error
+
+    return retrying(fetch, url)

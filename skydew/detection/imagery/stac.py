@@ -1,0 +1,115 @@
+"""STAC items: which of their assets hold the picture."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+
+import msgspec
+import numpy as np
+
+from skydew.detection.geography.georeference import Placement
+from skydew.detection.imagery.bands import RGB, with_names
+from skydew.detection.imagery.source import Samples, Source
+from skydew.detection.imagery.window import Window
+from skydew.errors import InvalidValueError, UnsupportedImageError, naming
+
+_NOT_IMAGERY = {"thumbnail", "overview", "metadata", "cloud", "data-mask"}
+
+
+class _Band(msgspec.Struct):
+    name: str | None = None
+    common_name: str | None = None
+    eo_common_name: str | None = msgspec.field(default=None, name="eo:common_name")
+
+
+class _Asset(msgspec.Struct):
+    href: str
+    type: str | None = None
+    roles: list[str] | None = None
+    bands: list[_Band] | None = None
+    eo_bands: list[_Band] | None = msgspec.field(default=None, name="eo:bands")
+
+    @property
+    def band_names(self) -> list[str | None]:
+        return [band.common_name or band.eo_common_name or band.name for band in self.eo_bands or self.bands or []]
+
+    @property
+    def is_imagery(self) -> bool:
+        suffix = self.href.partition("?")[0].lower().endswith((".tif", ".tiff", ".jp2", ".vrt"))
+        return (suffix or (self.type or "").startswith("image/")) and not _NOT_IMAGERY.intersection(self.roles or ())
+
+
+class _Item(msgspec.Struct):
+    type: str
+    assets: dict[str, _Asset]
+
+
+class _Stack(Source):
+    """Files of one grid, as the bands of one image."""
+
+    def __init__(self, layers: list[Source]) -> None:
+        super().__init__()
+        if len({(each.width, each.height, each.dtype) for each in layers}) > 1:
+            raise InvalidValueError("its assets differ in size or type; choose ones of one resolution")
+        if any(len(each.colours) > 1 for each in layers):
+            raise InvalidValueError("only assets of one band can be joined")
+        self._layers = layers
+        self.width, self.height, self.dtype = layers[0].width, layers[0].height, layers[0].dtype
+        self.colours = [*RGB, *["undefined"] * len(layers)][: len(layers)]
+        for layer in layers:
+            layer.warnings = self.warnings
+
+    @property
+    def working_bytes(self) -> int:
+        return sum(layer.working_bytes for layer in self._layers)
+
+    def read(self, window: Window, bands: list[int]) -> Samples:
+        read = {band: self._layers[band].read(window, [0]) for band in set(bands)}
+        masks = [each.valid for each in read.values() if each.valid is not None]
+        valid = np.logical_or.reduce(masks) if len(masks) == len(read) else None
+        return Samples(np.dstack([read[band].values for band in bands]), valid)
+
+    def placement(self) -> Placement | None:
+        return self._layers[0].placement()
+
+    def close(self) -> None:
+        for layer in self._layers:
+            layer.close()
+
+
+def _choose(assets: dict[str, _Asset]) -> list[str]:
+    """The picture that the provider made, else red, green and blue, else the only image."""
+    images = {key: asset for key, asset in assets.items() if asset.is_imagery}
+    visual = [key for key, asset in images.items() if "visual" in (key, *(asset.roles or ()))]
+    # Where the same bands come in two formats, the shorter key is the main one, as `red` is beside `red-jp2`.
+    keys = sorted(images, key=len)
+    colours = {key: [str(name).lower() for name in images[key].band_names or [key]] for key in keys}
+    whole = [key for key in keys if set(RGB) <= set(colours[key])]
+    single = [next((key for key in keys if colours[key] == [colour]), "") for colour in RGB]
+    for choice in (sorted(visual, key=len)[:1], whole[:1], single, keys if len(keys) == 1 else []):
+        if choice and all(choice):
+            return choice
+    raise InvalidValueError(f"no asset is plainly its picture; add #KEY, or #RED,GREEN,BLUE, of: {', '.join(assets)}")
+
+
+def open_item(content: bytes, wanted: str, open_asset: Callable[[str], Source]) -> Source:
+    """`wanted` holds the keys of assets, with commas, or is empty."""
+    try:
+        item = msgspec.json.decode(content.decode("utf-8-sig"), type=_Item)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise UnsupportedImageError(f"neither an image nor a single STAC item ({error})") from error
+    if item.type != "Feature":
+        raise UnsupportedImageError(f"a STAC {item.type} is not an image; name one of its items")
+    keys = wanted.split(",") if wanted else _choose(item.assets)
+    if unknown := [key for key in keys if key not in item.assets]:
+        raise InvalidValueError(f"it has no asset {unknown[0]!r}, only {', '.join(item.assets)}")
+    with ExitStack() as opened:
+        layers = []
+        for key in keys:
+            with naming(f"asset {key}"):
+                layers.append(open_asset(item.assets[key].href))
+            opened.callback(layers[-1].close)
+        source = _Stack(layers) if len(layers) > 1 else layers[0]
+        if len(layers) == 1 and len(names := item.assets[keys[0]].band_names) == len(source.colours):
+            source.colours = with_names(source.colours, names)
+        opened.pop_all()
+    return source

@@ -1,0 +1,83 @@
+"""A web server for a folder, with ranges and with faults on demand.
+
+It has a process of its own, because GDAL makes some requests while it holds the interpreter's lock.
+"""
+
+import json
+import re
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import unquote
+from urllib.request import urlopen
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def log_message(self, *_):
+        pass
+
+    def answer(self, status, body=b"", cut=None, **headers):
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.server.sent += len(body[:cut])
+            self.wfile.write(body[:cut])
+        self.close_connection = cut is not None
+
+    def do_POST(self):
+        sent, left = self.server.sent, len(self.server.faults)
+        self.server.faults = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.answer(200, json.dumps({"sent": sent, "faults_left": left}).encode())
+        self.server.sent = 0
+
+    def do_GET(self):
+        fault = self.server.faults.pop(0) if self.server.faults else None
+        path = Path(unquote(self.path.partition("?")[0]).lstrip("/"))
+        if fault in ("drop", "hang"):
+            threading.Event().wait(30 if fault == "hang" else 0)
+            self.close_connection = True
+        elif fault == "busy" or not path.is_file():
+            self.answer(503 if fault == "busy" else 404)
+        elif (wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))) and fault != "whole":
+            first, content = int(wanted[1]), path.read_bytes()
+            part = content[first : int(wanted[2]) + 1]
+            self.answer(206, part, fault, **{"Content-Range": f"bytes {first}-{first + len(part) - 1}/{len(content)}"})
+        else:
+            self.answer(200, path.read_bytes(), None if fault == "whole" else fault)
+
+    do_HEAD = do_GET
+
+
+class FileServer:
+    def __init__(self, folder):
+        self.folder = folder
+        self._process = subprocess.Popen([sys.executable, "-I", __file__], cwd=folder, stdout=subprocess.PIPE)
+        self.url = f"http://127.0.0.1:{int(self._process.stdout.readline())}"
+
+    def plan(self, *faults):
+        """One for each coming request: None, busy, drop, hang, whole, or the bytes to send before hanging up.
+
+        Returns what was `sent` since the last plan, and its `faults_left`.
+        """
+        with urlopen(self.url, json.dumps(faults).encode()) as answer:
+            return json.load(answer)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.communicate()
+
+
+if __name__ == "__main__":
+    server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+    server.sent, server.faults, server.handle_error = 0, [], lambda *_: None
+    print(server.server_port, flush=True)
+    server.serve_forever()
