@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +18,7 @@ from skydew.models.detector.labels.collector import (
     numbers,
     read_text,
     run_ends,
+    tidied,
     with_rotation,
 )
 
@@ -169,4 +169,4 @@ def read_coco(path: Path, collector: Collector, from_cvat: bool = False) -> dict
         if collector.wants(image.file_name):
             file = collector.locate([image.file_name], where)
             collector.add(file, collector.size(file, (image.width or 0, image.height or 0), where), labels[key])
-    return {unicodedata.normalize("NFC", name): int(key) for key, name in names.items() if key.isdecimal()}
+    return {tidied(name): int(key) for key, name in names.items() if key.isdecimal()}

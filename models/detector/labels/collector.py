@@ -101,6 +101,15 @@ def run_ends(counts: Sequence[float], length: int) -> NDArray[np.float64]:
     return np.column_stack(np.divmod(np.concatenate(ends), length)).astype(np.float64)
 
 
+def tidied(name: str) -> str:
+    """A class's name, with one encoding of accents and plain spaces."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
 def _is_box(outline: NDArray[np.float32]) -> bool:
     return bool(cv2.contourArea(outline) >= _BOX_SHAPED * np.ptp(outline, axis=0).prod())
 
@@ -134,6 +143,8 @@ class Collector:
             self._by_stem[path.stem.casefold()].append(path)
         listed = read_text(split).splitlines() if split else []
         self._split = {_stem(line.strip()) for line in listed if line.strip()} if split else None
+        if split and not self._split:
+            raise InvalidValueError(f"{split} lists no images")
         if missing := sorted((self._split or set()) - self._by_stem.keys()):
             raise InvalidValueError(f"{split} lists {missing[0]}, which is not in {folder}")
         self._images: dict[Path, LabelledImage] = {}
@@ -175,10 +186,10 @@ class Collector:
         raise InvalidValueError(fault)
 
     def declare(self, name: str) -> int:
-        """Count a class. Spellings that differ only in letter case, or in how accents are encoded, are one."""
-        name = unicodedata.normalize("NFC", name)
+        """Count a class. Spellings that differ only in letter case, letter width or a full stop are one."""
+        name = tidied(name)
         self._spellings[name] += 1
-        return self._indices.setdefault(name.casefold(), len(self._indices))
+        return self._indices.setdefault(_folded(name), len(self._indices))
 
     def add(self, path: Path, size: tuple[int, int], labels: Iterable[Label]) -> None:
         if path in self._images:
@@ -214,7 +225,8 @@ class Collector:
     def finish(self) -> LabelledSet:
         if self._skipped > _MAX_WARNINGS:
             _log.warning("skipped %d boxes with no area in all", self._skipped)
-        commonest = {name.casefold(): name for name, _ in reversed(self._spellings.most_common())}
+        spellings = sorted(self._spellings, key=lambda name: (name.casefold() != _folded(name), -self._spellings[name]))
+        commonest = {_folded(name): name for name in reversed(spellings)}
         images = [self._images[path] for path in sorted(self._images)]
         # Upright boxes that are stored as polygons say nothing of an object's shape, and would grow when turned.
         if all(_is_box(outline) for image in images for outline in image.outlines or ()):

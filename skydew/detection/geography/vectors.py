@@ -1,11 +1,13 @@
 """Reading a vector layer: GeoPackage, GeoJSON, shapefile or whatever else GDAL knows."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 import pyogrio
 import shapely
@@ -31,6 +33,22 @@ def _only_layer(path: Path) -> str:
         advice = f"name one, as in {path}:{names[0]}" if names else "it needs one of polygons"
         raise InvalidValueError(f"has {len(names)} layers with shapes ({', '.join(names)}); {advice}")
     return str(names[0])
+
+
+class _Collection(msgspec.Struct):
+    features: list[msgspec.Raw]
+
+
+def _check_whole(file: Path, shapes: Shapes) -> None:
+    """GDAL passes over what it cannot read without a word."""
+    if file.suffix.lower() == ".shp" and not any(file.with_suffix(suffix).exists() for suffix in (".dbf", ".DBF")):
+        raise InvalidValueError("has lost its fields; keep its .dbf beside it")
+    if file.suffix.lower() in (".geojson", ".json"):
+        with suppress(msgspec.DecodeError):
+            if (lost := len(msgspec.json.decode(file.read_bytes(), type=_Collection).features) - len(shapes)) > 0:
+                raise InvalidValueError(f'{lost} of its features do not have "type": "Feature"')
+    if len(shapes) and all(shape is None for shape in shapes):
+        raise InvalidValueError("none of its features has a shape that can be read")
 
 
 def file_of(path: Path) -> Path:
@@ -71,8 +89,7 @@ class Layer:
                 raise InvalidValueError(f"is not a vector layer that can be read ({error})") from error
             if shapes is None or not meta["crs"]:
                 raise InvalidValueError("names no coordinate system; set one in your GIS, or keep its .prj beside it")
-            if file.suffix.lower() == ".shp" and not any(file.with_suffix(s).exists() for s in (".dbf", ".DBF")):
-                raise InvalidValueError("has lost its fields; keep its .dbf beside it")
+            _check_whole(file, shapes)
             shapes = shapely.from_wkb(shapes, on_invalid="fix")
             if len(others := np.flatnonzero(~np.isin(shapely.get_type_id(shapes), _POLYGONS))):
                 raise InvalidValueError(f"feature {ids[others[0]]} is a {shapes[others[0]].geom_type}; draw polygons")

@@ -53,9 +53,9 @@ def _header(dataset: DatasetReader) -> str:
 class Handles:
     """`drivers` are the only ones that GDAL may use on the file."""
 
-    def __init__(self, file: File, drivers: Sequence[str]) -> None:
+    def __init__(self, file: File | MemoryFile, drivers: Sequence[str]) -> None:
         self._drivers, self._settings = list(drivers), _SETTINGS
-        self._memory = MemoryFile(file) if isinstance(file, bytes) else None
+        self._memory = MemoryFile(file) if isinstance(file, bytes) else file if isinstance(file, MemoryFile) else None
         self._url = file if isinstance(file, str) else None
         self._name = self._memory.name if self._memory is not None else str(Path(str(file)).absolute())
         if isinstance(file, str):

@@ -1,7 +1,7 @@
 """Images read through GDAL, window by window."""
 
 import threading
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from functools import partial
 from itertools import product
 from typing import Any
@@ -38,16 +38,18 @@ def _read_bands(dataset: DatasetReader, window: Window, bands: list[int]) -> NDA
     return values
 
 
-def _copy_in_tiles(dataset: DatasetReader) -> bytes:
+def _copy_in_tiles(dataset: DatasetReader) -> MemoryFile:
     """Compressed, in memory, and a band at a time, so that the huge block is split only once."""
     shape = {"width": dataset.width, "height": dataset.height, "count": dataset.count, "dtype": dataset.dtypes[0]}
     layout = {"tiled": True, "interleave": "band", "compress": "zstd", "zstd_level": 1, "bigtiff": "yes"}
-    with MemoryFile() as memory:
+    with ExitStack() as unfinished:
+        memory = unfinished.enter_context(closing(MemoryFile()))
         with memory.open(driver="GTiff", **shape, **layout) as copy:
             for band, top in product(dataset.indexes, range(0, dataset.height, _COPIED_ROWS)):
                 rows = (top, min(top + _COPIED_ROWS, dataset.height)), (0, dataset.width)
                 copy.write(dataset.read(band, window=rows), band, window=rows)
-        return bytes(memory.getbuffer())
+        unfinished.pop_all()
+    return memory
 
 
 def _placement(dataset: DatasetReader) -> Placement | None:
@@ -102,7 +104,8 @@ class RasterSource(Source):
     def working_bytes(self) -> int:
         if self._block_bytes > _HUGE_BLOCK_BYTES:
             band_bytes = self._block_bytes // len(self._encoding.stored)
-            return self._block_bytes + max(band_bytes, CACHE_BYTES) + 2 * self._file_bytes
+            # However well the file is compressed, its copy in tiles may not be.
+            return self._block_bytes + max(band_bytes, CACHE_BYTES) + self._file_bytes + self._decoded_bytes
         cached = min(self._decoded_bytes + self.width * self.height * self._encoding.has_mask, CACHE_BYTES)
         if self._driver == "WEBP":  # Its second copy is gone before the cache fills.
             return max(self._decoder_bytes, self._decoder_bytes // 2 + cached)

@@ -93,6 +93,11 @@ def test_spellings_of_one_name_are_one_class(tmp_path):
     assert read(tmp_path, {"a.xml": f"<annotation>{objects}</annotation>"}).classes == ["v\u00e9lo"]
 
 
+def test_spellings_that_typing_leaves_are_one_class(tmp_path):
+    objects = "".join(voc(name, 0, 0, 9, 9) for name in ("small car.", "\uff53mall car", "small\u00a0 car"))
+    assert read(tmp_path, {"a.xml": f"<annotation>{objects}</annotation>"}).classes == ["small car"]
+
+
 def test_flags_as_a_data_frame_writes_them(tmp_path):
     text = coco(OBJECTS).replace('"category_id": 7', '"category_id": 7, "iscrowd": 1.0')
     assert read(tmp_path, {"all.json": text}).images[0].crowd.tolist() == [False, True]

@@ -95,6 +95,14 @@ def test_a_bad_layer_names_the_cause(tmp_path, shapes, fields, lost, message):
         read_labels(LabelSource(labels=layer))
 
 
+def test_a_feature_that_gdal_passes_over_is_not_lost(tmp_path):
+    write_raster(tmp_path / "a.tif", GROUND)
+    layer = write_layer(tmp_path / "a.geojson", TREES)
+    layer.write_text(layer.read_text().replace('"Feature"', '"feature"', 1))
+    with pytest.raises(InvalidValueError, match="1 of its features"):
+        read_labels(LabelSource(labels=layer))
+
+
 def assert_apart(images):
     training, validation = hold_out(images, 0.2)
     learnt, scored = seen(training), seen(validation)
