@@ -80,7 +80,7 @@ class Image:
             finite = np.isfinite(values).any(axis=2)
             valid = np.asarray(finite if valid is None else finite & valid)
         if (fill := is_customary_fill(values)) is not None:
-            valid = self._without_fill(values, valid, fill.all(axis=2))
+            valid = self._without_fill(values, valid, np.asarray(fill.all(axis=2)))
         if valid is not None:
             valid = None if valid.all() else as_displayed(valid, source.orientation)
         return Samples(as_displayed(values, source.orientation), valid)

@@ -72,7 +72,6 @@ class JpegSource(Source):
     """Decodes the whole image on the first read."""
 
     def __init__(self, data: bytes, header: JpegHeader) -> None:
-        super().__init__()
         try:
             self.height, self.width, space, _ = simplejpeg.decode_jpeg_header(data, strict=False)
         except (ValueError, KeyError) as error:

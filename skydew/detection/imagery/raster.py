@@ -68,7 +68,6 @@ def _placement(dataset: DatasetReader) -> Placement | None:
 class RasterSource(Source):
     def __init__(self, file: File, *drivers: str, decoder_bytes: int = 0) -> None:
         """`drivers` are the only ones allowed. `decoder_bytes` is what a handle holds, where the caller can tell."""
-        super().__init__()
         self._decoder_bytes, self._file_bytes = decoder_bytes, len(file) if isinstance(file, bytes) else 0
         self._handles = Handles(file, drivers)
         self._tiled: Handles | None = None

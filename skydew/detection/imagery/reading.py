@@ -90,7 +90,7 @@ def _open_asset(href: str, base: str | Path) -> Source:
 
 
 def _open_path(path: Path, may_be_item: bool = True) -> Source:
-    name, _, wanted = path.name.partition("#")
+    name, _, wanted = (path.name, "", "") if os.path.lexists(path) else path.name.partition("#")
     try:
         if may_be_item and name.lower().endswith(_ITEM_SUFFIXES):
             return open_item(path.with_name(name).read_bytes(), wanted, partial(_open_asset, base=path))

@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from skydew.detection.imagery.window import Window
 from skydew.errors import InvalidValueError
 
 Mask = NDArray[np.bool_]
+
+_WARNING = threading.Lock()
 
 
 class Samples(NamedTuple):
@@ -36,16 +39,16 @@ class Source(ABC):
     """EXIF's code for how the stored pixels are turned for display."""
     alpha_may_be_data = False
     """Whether a fourth band may have been marked as alpha only for being the fourth."""
+    placed_by_folder: Placement | None = None
+    _alpha_is_data: bool | None = None
 
-    def __init__(self) -> None:
-        self.warnings: list[Notice] = []
-        self.placed_by_folder: Placement | None = None
-        self._alpha_is_data: bool | None = None
-        self._warning, self._probing = threading.Lock(), threading.Lock()
+    @cached_property
+    def warnings(self) -> list[Notice]:
+        return []
 
     def warn(self, notice: Notice) -> None:
         """Once for each code, whichever thread meets it."""
-        with self._warning:
+        with _WARNING:
             if all(each.code != notice.code for each in self.warnings):
                 self.warnings.append(notice)
 
@@ -54,9 +57,8 @@ class Source(ABC):
         shown = np.asarray(values[..., at] > 0)
         if not self.alpha_may_be_data or shown.all():
             return shown
-        with self._probing:
-            if self._alpha_is_data is None:
-                self._alpha_is_data = holds_measurements(read_alpha, self.width, self.height)
+        if self._alpha_is_data is None:
+            self._alpha_is_data = holds_measurements(read_alpha, self.width, self.height)
         if not self._alpha_is_data:
             return shown
         self.warn(alpha_ignored(band))
@@ -92,7 +94,6 @@ class ArraySource(Source):
     """[height, width] or [height, width, bands]. The last of two or four 8-bit bands is alpha."""
 
     def __init__(self, array: NDArray[Any], alpha_may_be_data: bool = True) -> None:
-        super().__init__()
         self.alpha_may_be_data = alpha_may_be_data
         if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "uif":
             raise InvalidValueError(

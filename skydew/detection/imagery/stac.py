@@ -47,7 +47,6 @@ class _Stack(Source):
     """Files of one grid, as the bands of one image."""
 
     def __init__(self, layers: list[Source]) -> None:
-        super().__init__()
         if len({(each.width, each.height, each.dtype) for each in layers}) > 1:
             raise InvalidValueError("its assets differ in size or type; choose ones of one resolution")
         if any(len(each.colours) > 1 for each in layers):
