@@ -79,8 +79,35 @@ def turned(x: float, y: float, width: float, height: float, radians: float) -> l
 def with_rotation(label: Label, degrees: float) -> Label:
     """CVAT stores a rotated box upright, with its rotation beside it."""
     x0, y0, x1, y1 = label.box
+    if not degrees or x1 < x0 or y1 < y0:
+        return label._replace(outline=(x0, y0, x1, y0, x1, y1, x0, y1))
     corners = turned((x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0, math.radians(degrees))
     return label._replace(box=enclosing(corners), outline=corners)
+
+
+def run_ends(counts: Sequence[float], length: int) -> NDArray[np.float64]:
+    """[K, 2]: the line, and the place in it, of the pixels that bound a mask.
+
+    `counts` are runs of background and object in turn, along lines of `length` pixels.
+    """
+    edges = np.cumsum(counts, dtype=np.int64)[: len(counts) // 2 * 2].reshape(-1, 2)
+    first, last = (edges[edges[:, 0] < edges[:, 1]] - (0, 1)).T
+    ends = (
+        first,
+        np.minimum(first // length * length + length - 1, last),
+        np.maximum(last // length * length, first),
+        last,
+    )
+    return np.column_stack(np.divmod(np.concatenate(ends), length)).astype(np.float64)
+
+
+def tidied(name: str) -> str:
+    """A class's name, with one encoding of accents and plain spaces."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def _is_box(outline: NDArray[np.float32]) -> bool:
@@ -102,8 +129,12 @@ def _fitted(outline: Sequence[float], box: Sequence[float]) -> NDArray[np.float3
 class Collector:
     """Builds a set from the images in `folder`, or those of them that `split` lists."""
 
-    def __init__(self, folder: Path, split: Path | None = None, rendering: Rendering | None = None) -> None:
-        self.folder, self.paths = (folder.parent, [folder]) if folder.is_file() else (folder, find_images(folder))
+    def __init__(
+        self, folder: Path, split: Path | None = None, rendering: Rendering | None = None, paths: Sequence[Path] = ()
+    ) -> None:
+        """`paths` are the images, where the labels list them."""
+        self.folder = folder.parent if folder.is_file() else folder
+        self.paths = list(paths) or ([folder] if folder.is_file() else find_images(folder))
         self._rendering = rendering or Rendering()
         if not self.paths:
             raise InvalidValueError(f"{folder} holds no images; name their folder with `images`")
@@ -112,6 +143,8 @@ class Collector:
             self._by_stem[path.stem.casefold()].append(path)
         listed = read_text(split).splitlines() if split else []
         self._split = {_stem(line.strip()) for line in listed if line.strip()} if split else None
+        if split and not self._split:
+            raise InvalidValueError(f"{split} lists no images")
         if missing := sorted((self._split or set()) - self._by_stem.keys()):
             raise InvalidValueError(f"{split} lists {missing[0]}, which is not in {folder}")
         self._images: dict[Path, LabelledImage] = {}
@@ -121,6 +154,9 @@ class Collector:
 
     def wants(self, name: str) -> bool:
         return self._split is None or _stem(name) in self._split
+
+    def has(self, name: str) -> bool:
+        return _stem(name) in self._by_stem
 
     def locate(self, names: list[str], where: object) -> Path:
         """The image that the first matching name means, whatever its suffix or letter case."""
@@ -139,18 +175,21 @@ class Collector:
 
     def size(self, path: Path, stated: Sequence[float] = (), where: object = None) -> tuple[int, int]:
         with naming(str(path)), open_image(path, *self._rendering) as image:
-            size = image.width, image.height
-        if stated and all(stated) and tuple(stated) != size:
-            raise InvalidValueError(
-                f"{where}: the labels are for a size of {stated[0]:g}×{stated[1]:g}, but {path} is {size[0]}×{size[1]}"
-            )
-        return size
+            size, stored = (image.width, image.height), (image.source.width, image.source.height)
+        if not stated or not all(stated) or tuple(stated) == size:
+            return size
+        fault = f"{where}: the labels are for a size of {stated[0]:g}×{stated[1]:g}, but {path} is {size[0]}×{size[1]}"
+        if tuple(stated) == stored:
+            fault += " after its EXIF rotation; if they were drawn without it, remove the image's orientation tag"
+        elif tuple(stated) == size[::-1]:
+            fault += "; if they were drawn with an EXIF rotation that it no longer has, turn the image"
+        raise InvalidValueError(fault)
 
     def declare(self, name: str) -> int:
-        """Count a class. Spellings that differ only in letter case, or in how accents are encoded, are one."""
-        name = unicodedata.normalize("NFC", name)
+        """Count a class. Spellings that differ only in letter case, letter width or a full stop are one."""
+        name = tidied(name)
         self._spellings[name] += 1
-        return self._indices.setdefault(name.casefold(), len(self._indices))
+        return self._indices.setdefault(_folded(name), len(self._indices))
 
     def add(self, path: Path, size: tuple[int, int], labels: Iterable[Label]) -> None:
         if path in self._images:
@@ -186,7 +225,8 @@ class Collector:
     def finish(self) -> LabelledSet:
         if self._skipped > _MAX_WARNINGS:
             _log.warning("skipped %d boxes with no area in all", self._skipped)
-        commonest = {name.casefold(): name for name, _ in reversed(self._spellings.most_common())}
+        spellings = sorted(self._spellings, key=lambda name: (name.casefold() != _folded(name), -self._spellings[name]))
+        commonest = {_folded(name): name for name in reversed(spellings)}
         images = [self._images[path] for path in sorted(self._images)]
         # Upright boxes that are stored as polygons say nothing of an object's shape, and would grow when turned.
         if all(_is_box(outline) for image in images for outline in image.outlines or ()):
