@@ -1,11 +1,15 @@
 """Every route but those that infer: probes, metrics, descriptions and the playground."""
 
+import gzip
 from collections.abc import Callable
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+import airportsdata
+import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
@@ -24,6 +28,7 @@ from skydew.service.problems import RefusalError, problem
 from skydew.service.served.catalogue import Catalogue
 
 _STATIC = Path(__file__).parents[1] / "static"
+_SWAGGER_UI = {"swagger-ui-bundle.js": "text/javascript", "swagger-ui.css": "text/css"}
 _OWN_ORIGIN_ONLY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:"}
 # With this seed, several offers meet the search.
 _PLAYGROUND_CANDIDATES, _PLAYGROUND_SEED = 24, 39
@@ -42,11 +47,30 @@ async def _as_problem(request: Request, error: Exception) -> Response:
     return Response(reply.body, reply.status, headers | {k.decode(): v.decode() for k, v in reply.headers})
 
 
+@cache
+def _named_places() -> bytes:
+    """Compressed rows of code, airport, city, country and time zone. A city's own code has no airport."""
+    rows = {code: [a["name"], a["city"], a["country"], a["tz"]] for code, a in airportsdata.load("IATA").items()}
+    for code, city in airportsdata.load_iata_macs().items():
+        for member, airport in city["airports"].items():
+            rows[member][1] = city["name"]
+            rows.setdefault(code, ["", city["name"], city["country"], airport["tz"]])
+    return gzip.compress(msgspec.json.encode([[code, *row] for code, row in rows.items()]), 6)
+
+
+def _from_gzip(request: Request, packed: bytes, media_type: str) -> Response:
+    headers = {"Vary": "Accept-Encoding", "Cache-Control": "max-age=3600"}
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        return Response(packed, media_type=media_type, headers=headers | {"Content-Encoding": "gzip"})
+    return Response(gzip.decompress(packed), media_type=media_type, headers=headers)
+
+
 def create_pages(catalogue: Callable[[], Catalogue], board: Board, slo: Objective) -> FastAPI:
     app = FastAPI(
         title="Skydew",
         version=version("skydew"),
         summary="Object detection in remote-sensing imagery, and flight ranking, within 30 ms.",
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         exception_handlers={HTTPException: _as_problem, RefusalError: _as_problem},
@@ -82,6 +106,21 @@ def create_pages(catalogue: Callable[[], Catalogue], board: Board, slo: Objectiv
     @app.get("/", include_in_schema=False)
     async def playground() -> Response:
         return FileResponse(_STATIC / "index.html", headers=_OWN_ORIGIN_ONLY)
+
+    @app.get("/docs", include_in_schema=False)
+    async def reference() -> Response:
+        return FileResponse(_STATIC / "docs.html", headers=_OWN_ORIGIN_ONLY)
+
+    # These two are not `async`, so they run on a thread and leave the event loop to inference.
+    @app.get("/static/swagger-ui/{name}", include_in_schema=False)
+    def swagger_ui(name: str, request: Request) -> Response:
+        if name not in _SWAGGER_UI:
+            raise HTTPException(404)
+        return _from_gzip(request, (_STATIC / "swagger-ui" / f"{name}.gz").read_bytes(), _SWAGGER_UI[name])
+
+    @app.get("/static/places.json", include_in_schema=False)
+    def places(request: Request) -> Response:
+        return _from_gzip(request, _named_places(), "application/json")
 
     @app.get("/static/sample-tile.jpg", include_in_schema=False)
     async def tile() -> Response:

@@ -9,11 +9,9 @@ from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
-import simplejpeg
 
 from skydew.bundle import Bundle, Size
 from skydew.detection.detector import REFERENCE_SIDE, Detector, Finding, Scene
-from skydew.detection.geography.picture import overview
 from skydew.detection.imagery.image import Mapper
 from skydew.detection.objects.geometry import box_iou
 from skydew.detection.options import DetectOptions
@@ -22,22 +20,14 @@ from skydew.errors import InvalidValueError, MalformedInputError
 from skydew.runtime import Graph
 from skydew.service.served.model import Call, Prediction, ServedModel, Tensors, TensorSpec, Work
 from skydew.service.served.multipart import Upload, files_in
+from skydew.service.served.preview import WINDOW, Preview
 from skydew.stages import Stages
 
 # A tile with more bytes than eight float bands is larger than the reference, whatever its pixels.
 _REFERENCE_DECODED_BYTES = REFERENCE_SIDE**2 * 32
 # The network pads a sliver to about this, and takes as long.
 _LEAST_SIDE = 32
-_PREVIEW_SIDE = 2048
 _COMPARED_DETECTIONS = 500
-
-
-@dataclass
-class _Preview(Prediction):
-    jpeg: bytes
-
-    def encode(self) -> tuple[str, bytes]:
-        return "image/jpeg", self.jpeg
 
 
 @dataclass
@@ -81,7 +71,8 @@ class ServedDetector(ServedModel):
         return sample_tile()
 
     def check(self, parameters: Mapping[str, Any]) -> DetectOptions:
-        return self._detector.options(dict(parameters))
+        """Only the call tells whether it is a preview, so `prepare` judges a window."""
+        return self._detector.options({name: value for name, value in parameters.items() if name != WINDOW})
 
     @staticmethod
     def prepares_quickly(call: Call, body: bytes) -> bool:
@@ -119,11 +110,10 @@ class ServedDetector(ServedModel):
         return max(max(pixels, scaled) / REFERENCE_SIDE**2, decoded / _REFERENCE_DECODED_BYTES)
 
     def prepare(self, call: Call, body: bytes) -> Work:
-        detector, options = self._detector, self.check(call.parameters)
+        detector = self._detector
+        options = self.check(call.parameters) if call.preview else detector.options(call.parameters)
 
         def predict(student: Size, mapper: Mapper, stages: Stages) -> Prediction:
-            if call.preview:
-                return _Preview(bytes(simplejpeg.encode_jpeg(overview(scenes[0].image, _PREVIEW_SIDE))))
             options.size = student
             return _Found(detector, [detector.find(scene, options, mapper, stages) for scene in scenes], options)
 
@@ -135,6 +125,10 @@ class ServedDetector(ServedModel):
             students = [each for each in self.graphs if wanted in (each, "auto")] or ["standard"]
             # Its images are read one after another, and each is closed when it is done.
             memory = max(scene.image.source.working_bytes for scene in scenes)
+            if call.preview:
+                preview = Preview(scenes[0].image, call.parameters)
+                memory += preview.memory
+                return Work(size, lambda _, mapper, __: preview.draw(mapper), students, memory, stack.pop_all().close)
             return Work(size, predict, students, memory, stack.pop_all().close)
 
     @staticmethod

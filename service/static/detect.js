@@ -1,102 +1,160 @@
-import { byId, call, element, send, showError, showTiming, showWarnings } from "./shared.js";
+// The tab that detects objects.
 
-const panel = byId("detect");
-const [backdrop, boxes] = byId("picture").children;
-const threshold = byId("threshold");
-const MOST_DRAWN = 5000;
-let file, result, classes = [], latest = 0;
+import { Backdrop } from "./backdrop.js";
+import { button, byId, element } from "./dom.js";
+import { colour, drawMarks } from "./marks.js";
+import { asJson, download, Panel } from "./panel.js";
+import { address, call, curl, send } from "./service.js";
+import { Viewer } from "./viewer.js";
 
-const colour = (label) => `hsl(${(Math.max(0, classes.indexOf(label)) * 137.5 + 50) % 360} 95% 58%)`;
+const REFERENCE_PIXELS = 512 ** 2;
+// As warnings spell what they assumed or advise.
+const ADVISED = /\b(bands|value_range|scale)=([-+\d.,e]*\d)/g;
 
-function shape(tag, attributes, ...children) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children);
-  return made;
+const panel = new Panel(byId("detect"), "detector");
+const viewer = new Viewer(redraw);
+const backdrop = new Backdrop(viewer);
+const [modelForm, imageForm, threshold] = ["model-options", "image-options", "threshold"].map(byId);
+const switchedOff = new Set();
+let file, thresholdOf;
+// The last answer, and the parameters that gave it.
+let found;
+
+const colourOf = (label) => colour(panel.model.classes.indexOf(label));
+const aboveThreshold = () => (found?.answer.results[0].detections ?? []).filter(({ score }) => score >= threshold.value);
+const shown = () => aboveThreshold().filter(({ label }) => !switchedOff.has(label));
+const advised = ({ message }) => [...message.matchAll(ADVISED)].map(([, name, value]) => [name, value]);
+const stem = () => file.name.replace(/\.[^.]*$/, "");
+
+// The request that gives just what is shown.
+function shownPath(format) {
+  const classes = switchedOff.size ? panel.model.classes.filter((label) => !switchedOff.has(label)).join() : "";
+  return address("detect", { ...found.parameters, score_threshold: threshold.value, classes, format });
 }
 
-function draw() {
-  byId("threshold-value").value = Number(threshold.value).toFixed(2);
-  const shown = (result?.detections ?? []).filter(({ score }) => score >= threshold.value);
-  const letter = Math.max(result?.width, result?.height) / 55;
-  boxes.replaceChildren(...shown.map(({ label, score, box: [x, y, right, bottom] }) => {
-    const caption = `${label} ${score.toFixed(2)}`;
-    const box = shape("rect", { x, y, width: right - x, height: bottom - y, stroke: colour(label) });
-    const text = shape("text", { x, y: Math.max(letter, y - letter / 3), "font-size": letter, fill: colour(label) });
-    text.append(right - x > letter * caption.length / 2 ? caption : right - x > 1.5 * letter ? score.toFixed(2) : "");
-    return shape("g", {}, shape("title", {}, caption), box, text);
+function sharpen() {
+  backdrop.sharpen().catch((error) => panel.showError(error, () => panel.run(() => backdrop.sharpen())));
+}
+
+function redraw() {
+  drawMarks(shown(), colourOf, viewer);
+  if (found?.isDrawn) panel.showTakeaway(curl(shownPath(), file.name));
+  // No list of classes asks for none.
+  byId("download-geojson").disabled = switchedOff.size === panel.model?.classes.length;
+  sharpen();
+}
+
+function classSwitch([label, count]) {
+  const onchange = ({ target }) => redraw(switchedOff[target.checked ? "delete" : "add"](label));
+  const swatch = element("i", {});
+  swatch.style.background = colourOf(label);
+  const box = element("input", { type: "checkbox", checked: !switchedOff.has(label), onchange });
+  return element("li", {}, element("label", {}, box, swatch, label, element("b", {}, count)));
+}
+
+function refresh() {
+  byId("threshold-value").textContent = Number(threshold.value).toFixed(2);
+  const counts = new Map([...switchedOff].map((label) => [label, 0]));
+  for (const { label } of aboveThreshold()) counts.set(label, (counts.get(label) ?? 0) + 1);
+  byId("classes").replaceChildren(...[...counts].sort().map(classSwitch));
+  if (found && !aboveThreshold().length) byId("classes").append(element("li", {}, "Nothing found at this threshold."));
+  redraw();
+}
+
+// A threshold belongs to one student, and classes to one model.
+function followModel() {
+  const [{ model }, { size }] = [panel, modelForm.elements];
+  size.querySelector("[value=light]").disabled = !model.light;
+  if (!model.light && size.value === "light") size.value = "";
+  const student = size.value === "light" ? model.light : model;
+  if (student !== thresholdOf) threshold.value = student.score_threshold;
+  thresholdOf = student;
+  for (const label of switchedOff) if (!model.classes.includes(label)) switchedOff.delete(label);
+}
+
+function adviceButtons(warning) {
+  return advised(warning).map(([name, value]) => button(`Set ${name}`, () => {
+    const input = imageForm.elements[name];
+    input.value = value;
+    input.closest("details")?.setAttribute("open", "");
+    detect();
   }));
-  const counts = new Map();
-  for (const { label } of shown) counts.set(label, (counts.get(label) ?? 0) + 1);
-  byId("classes").replaceChildren(...[...counts].map(([label, count]) => {
-    const swatch = element("i", "");
-    swatch.style.background = colour(label);
-    return element("li", "", swatch, label, element("b", "", count));
-  }));
-  if (result && !shown.length) byId("classes").append(element("li", "", "Nothing found at this threshold."));
 }
 
-// Browsers cannot show TIFF or JPEG 2000, so the service draws what the model saw.
-async function showImage(request) {
-  let picture = file;
-  try {
-    (await createImageBitmap(file)).close();
-  } catch {
-    picture = await (await send("playground/preview", file)).blob();
-  }
-  if (request === latest) backdrop.setAttribute("href", URL.createObjectURL(picture));
+function readOptions() {
+  const entries = [modelForm, imageForm].flatMap((form) => [...new FormData(form)]);
+  return { model: panel.modelParameter, ...Object.fromEntries(entries.map(([name, value]) => [name, value.trim()])) };
 }
 
-async function detect(chosen = file) {
-  if (!chosen) return;
-  const request = ++latest;
-  [file, result] = [chosen, undefined];
+async function findObjects(task) {
+  found = undefined;
+  panel.clear();
+  refresh();
+  await panel.loadModels(task);
+  followModel();
+  refresh();
+  if (!file) return;
+  const parameters = readOptions();
+  const { answer, ms } = await call(address("detect", { ...parameters, score_threshold: threshold.min }), file, task);
+  const [{ width, height, warnings }] = answer.results;
+  found = { answer, parameters };
+  if (!viewer.width) viewer.open(width, height);
+  const area = (parameters.scale || "1").split(",").reduce((sum, scale) => sum + scale ** 2, 0);
+  panel.showTiming(answer.model, ms, (width * height * Math.max(1, area)) / REFERENCE_PIXELS);
+  panel.showWarnings(warnings, adviceButtons);
+  refresh();
+  // Given the stretch that it chose, the service need not read the whole image again for each window.
+  const { model, bands, value_range } = { ...parameters, ...Object.fromEntries(warnings.flatMap(advised)) };
+  await backdrop.open(file, { model, bands, value_range }, task);
+  found.isDrawn = true;
+  redraw();
+}
+
+export const detect = () => panel.run(findObjects);
+
+function choose(chosen) {
+  // These described the image before.
+  if (file) imageForm.reset();
+  file = chosen;
   byId("image-name").textContent = file.name;
-  URL.revokeObjectURL(backdrop.getAttribute("href"));
-  backdrop.removeAttribute("href");
-  draw();
-  showWarnings(panel, []);
-  panel.querySelector(".timing").replaceChildren("Working…");
-  const scale = byId("scale").value || 1;
-  const options = new URLSearchParams({ score_threshold: threshold.min, scale, max_detections: MOST_DRAWN });
-  try {
-    const { answer, ms } = await call(`detect?${options}`, file);
-    if (request !== latest) return;
-    [result] = answer.results;
-    byId("picture").setAttribute("viewBox", `0 0 ${result.width} ${result.height}`);
-    for (const side of ["width", "height"]) backdrop.setAttribute(side, result[side]);
-    showTiming(panel, ms, (result.width * result.height * Math.max(1, scale) ** 2) / 512 ** 2);
-    showWarnings(panel, result.warnings);
-    draw();
-    await showImage(request);
-  } catch (error) {
-    if (request === latest) showError(panel, error);
-  }
+  backdrop.clear();
+  viewer.open(0, 0);
 }
 
-export async function startDetect() {
-  try {
-    const { detector } = (await call("models")).answer;
-    if (!detector) throw new Error("This service has no detector loaded.");
-    [classes, threshold.value] = [detector.classes, detector.score_threshold];
-    showWarnings(panel, []);
-  } catch (error) {
-    showError(panel, error);
-  }
-  draw();
+threshold.addEventListener("input", refresh);
+for (const form of [modelForm, imageForm]) {
+  form.addEventListener("change", detect);
+  form.addEventListener("submit", (event) => event.preventDefault());
+}
+byId("file").addEventListener("change", ({ target }) => {
+  if (!target.files.length) return;
+  choose(target.files[0]);
+  // Or choosing the same file again would be no change.
+  target.value = "";
   detect();
-}
-
-threshold.addEventListener("input", draw);
-byId("scale").addEventListener("change", () => detect());
-byId("file").addEventListener("change", ({ target }) => detect(target.files[0]));
-byId("sample").addEventListener("click", async () => {
-  detect(new File([await (await fetch("static/sample-tile.jpg")).blob()], "A drawn sample tile"));
 });
-document.addEventListener("dragover", (event) => event.preventDefault());
+byId("sample").addEventListener("click", () => panel.run(async (task) => {
+  choose(new File([(await send("static/sample-tile.jpg", undefined, task)).blob], "sample-tile.jpg"));
+  await findObjects(task);
+}));
+document.addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 document.addEventListener("drop", (event) => {
-  event.preventDefault();
   if (!event.dataTransfer.files.length) return;
+  event.preventDefault();
   byId("detect-tab").click();
-  detect(event.dataTransfer.files[0]);
+  choose(event.dataTransfer.files[0]);
+  detect();
 });
+byId("download-json").addEventListener("click", () => {
+  const results = [{ ...found.answer.results[0], detections: shown() }];
+  download(`${stem()}.json`, asJson({ ...found.answer, results }));
+});
+// Only the service can place the boxes on the map, so it runs again.
+byId("download-geojson").addEventListener("click", () => panel.run(async (task) => {
+  try {
+    download(`${stem()}.geojson`, (await send(shownPath("geojson"), file, task)).blob);
+  } catch (error) {
+    byId("placing").open ||= error.message.includes("bounds");
+    throw error;
+  }
+}));

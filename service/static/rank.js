@@ -1,18 +1,42 @@
-import { byId, call, element, showError, showTiming, showWarnings } from "./shared.js";
+// The tab that ranks flights. The request's text is the one truth, and the form edits it.
 
-const panel = byId("rank");
-const form = byId("search");
+import { byId, debounced } from "./dom.js";
+import { flightRows } from "./flights.js";
+import { asJson, download, Panel } from "./panel.js";
+import { loadPlaces } from "./places.js";
+import { fillForm, withField } from "./search.js";
+import { address, call, curl } from "./service.js";
+
+const REFERENCE_OFFERS = 500;
+const TYPING_MS = 200;
+const REQUEST_FILE = "request.json";
+const STORED = "skydew-request";
+
+const panel = new Panel(byId("rank"), "ranker");
 const text = byId("request");
-const LISTS = ["origins", "destinations"];
-const UNMET = {
-  origins: "other origin", destinations: "other destination", depart_from: "too early", depart_to: "too late",
-  weekdays: "other weekday", min_nights: "too short", max_nights: "too long", max_price: "too dear",
-};
-let latest = 0, typing;
+// The form's fields that the text does not have yet.
+const edited = new Set();
+let isFormStale = true;
 
-for (const day of ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]) {
-  const box = Object.assign(element("input", ""), { type: "checkbox", name: "weekdays", value: day });
-  form.querySelector("fieldset").append(element("label", "", box, day));
+const spell = (request) => JSON.stringify(request, null, 1);
+
+// It lasts as long as the browser's tab. Storage may be full or forbidden, and the page works without it.
+function withStorage(action) {
+  try {
+    return action(sessionStorage);
+  } catch {
+    return undefined;
+  }
+}
+
+text.value = withStorage((storage) => storage.getItem(STORED)) ?? "";
+let wantsExample = !text.value;
+
+function remember() {
+  withStorage((storage) => {
+    storage.removeItem(STORED);
+    storage.setItem(STORED, text.value);
+  });
 }
 
 function readRequest() {
@@ -23,71 +47,60 @@ function readRequest() {
   }
 }
 
-function fillForm(query) {
-  for (const input of form.querySelectorAll("input")) {
-    const value = query?.[input.name];
-    if (input.type === "checkbox") input.checked = String(value).toLowerCase().includes(input.value);
-    else input.value = value ?? "";
+function applyEdits() {
+  if (isFormStale) fillForm(readRequest());
+  else if (edited.size) text.value = spell([...edited].reduce((request, name) => withField(request, name), readRequest()));
+  isFormStale = false;
+  edited.clear();
+  remember();
+}
+
+async function headline(path, request, ranking, task) {
+  const count = request.candidates.length;
+  // Offers that meet the search come first, so past a cut that shows only those there may be more.
+  const isCut = ranking.length < count;
+  const whole = isCut && !ranking.at(-1).unmet.length && spell({ ...request, top_k: undefined, explain: undefined });
+  const counted = whole ? (await call(path, whole, task)).answer.ranking : ranking;
+  const meeting = counted.filter(({ unmet }) => !unmet.length).length;
+  return `${meeting} of ${count} offers meet the search${isCut ? `; showing the best ${ranking.length}` : ""}`;
+}
+
+async function rankOffers(task) {
+  await Promise.all([panel.loadModels(task), loadPlaces(task)]);
+  if (wantsExample) {
+    text.value = spell({ explain: true, ...(await call("static/sample-search.json", undefined, task)).answer });
+    [wantsExample, isFormStale] = [false, true];
   }
+  applyEdits();
+  const [path, body, request] = [address("rank", { model: panel.modelParameter }), text.value, readRequest()];
+  const { answer, ms } = await call(path, body, task);
+  byId("rank-summary").textContent = await headline(path, request, answer.ranking, task);
+  byId("flights").replaceChildren(...flightRows(answer.ranking, request));
+  panel.showTiming(answer.model, ms, request.candidates.length / REFERENCE_OFFERS);
+  panel.showWarnings(answer.warnings);
+  panel.showTakeaway(curl(path, REQUEST_FILE));
+  byId("download-ranking").onclick = () => download("ranking.json", asJson(answer));
+  byId("download-request").onclick = () => download(REQUEST_FILE, new Blob([body], { type: "application/json" }));
 }
 
-function readForm() {
-  const query = { weekdays: new FormData(form).getAll("weekdays") };
-  for (const { name, type, value } of form.querySelectorAll("input:not([type=checkbox])")) {
-    if (LISTS.includes(name)) query[name] = value.split(/[\s,]+/).filter(Boolean);
-    else query[name] = value === "" ? undefined : type === "number" ? Number(value) : value;
+export const rank = () => panel.run((task) => rankOffers(task).catch((error) => {
+  if (!task.signal.aborted) {
+    for (const id of ["flights", "rank-summary"]) byId(id).replaceChildren();
+    panel.clear();
   }
-  return query;
-}
+  throw error;
+}));
 
-function legCell(leg) {
-  if (!leg?.departure) return element("td", "", leg ? "Date unknown" : "One way");
-  const style = { weekday: "short", day: "numeric", month: "short", timeZone: "UTC" };
-  const day = new Date(leg.departure.slice(0, 10)).toLocaleDateString("en-GB", style);
-  const stops = leg.stops == null ? "" : ["nonstop", "1 stop"][leg.stops] ?? `${leg.stops} stops`;
-  const details = [leg.departure.slice(11, 16), stops, leg.carrier].filter(Boolean).join(" · ");
-  return element("td", "", day, element("small", "", details));
-}
+const rankSoon = debounced(rank, TYPING_MS);
 
-function row({ id, probability, unmet }, offer) {
-  return element("tr", unmet.length ? "unmet" : "",
-    element("td", "", `${offer.origin} → ${offer.destination}`, element("small", "id", id)),
-    legCell(offer.outbound), legCell(offer.inbound),
-    element("td", "", Number(offer.price).toLocaleString("en")),
-    element("td", "", `${(100 * probability).toFixed(1)}%`),
-    element("td", "", ...unmet.map((field) => element("span", "tag", UNMET[field] ?? field))));
-}
-
-async function rank(fromForm) {
-  const turn = ++latest;
-  try {
-    const request = readRequest();
-    if (fromForm) text.value = JSON.stringify({ ...request, query: { ...request.query, ...readForm() } }, null, 1);
-    else fillForm(request.query);
-    const { answer, ms } = await call("rank", text.value);
-    if (turn !== latest) return;
-    const offers = new Map(request.candidates.map((offer) => [offer.id, offer]));
-    const matching = answer.ranking.filter(({ unmet }) => !unmet.length).length;
-    byId("rank-summary").textContent = `${matching} of ${answer.ranking.length} offers meet the search`;
-    byId("flights").replaceChildren(...answer.ranking.map((ranked) => row(ranked, offers.get(ranked.id))));
-    showTiming(panel, ms, offers.size / 500);
-    showWarnings(panel, answer.warnings);
-  } catch (error) {
-    if (turn !== latest) return;
-    byId("flights").replaceChildren();
-    byId("rank-summary").textContent = "";
-    showError(panel, error);
-  }
-}
-
-export async function startRank() {
-  text.value ||= JSON.stringify(await (await fetch("static/sample-search.json")).json(), null, 1);
-  rank(false);
-}
-
-for (const source of [form, text]) {
-  source.addEventListener("input", () => {
-    clearTimeout(typing);
-    typing = setTimeout(rank, 200, source === form);
-  });
-}
+text.addEventListener("input", () => {
+  [wantsExample, isFormStale] = [false, true];
+  remember();
+  rankSoon();
+});
+byId("search").addEventListener("input", ({ target }) => rankSoon(edited.add(target.name)));
+byId("ranker").addEventListener("change", rank);
+byId("example").addEventListener("click", () => {
+  wantsExample = true;
+  rank();
+});
