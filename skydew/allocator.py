@@ -4,14 +4,17 @@ import ctypes
 import gc
 import platform
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
 
 
 def reuse_blocks_up_to(size: int) -> None:
     """Left alone, glibc hands a freed array back to the system, and the next one faults it in again."""
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, size)
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, min(4 * size, 1 << 30))
+        mallopt = ctypes.CDLL(None).mallopt
+        # Up to 2.34, glibc refuses a threshold above 32 MiB. Taking every block from the heap comes closest.
+        if not mallopt(_M_MMAP_THRESHOLD, size):
+            mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, min(4 * size, 1 << 30))
 
 
 def share_one_heap() -> None:
