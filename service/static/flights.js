@@ -6,6 +6,8 @@ import { placeOf } from "./places.js";
 const UNMET = {
   origins: "other origin", destinations: "other destination", depart_from: "too early", depart_to: "too late",
   weekdays: "other weekday", min_nights: "too short", max_nights: "too long", max_price: "too dear",
+  max_stops: "too many stops", return_weekdays: "other return day", depart_hours: "other hour",
+  return_hours: "other return hour", excluded_places: "excluded place",
 };
 const MAIN_REASONS = 3;
 const TIME = /^(\d{4})-?(\d\d)-?(\d\d)(?:.(\d\d):?(\d\d)?[\d:.,]*\s*(?:(Z)|([+-]\d\d):?(\d\d)?[\d:.]*)?)?$/i;
@@ -37,7 +39,7 @@ function localTime(text, airport) {
 
 function legCell(leg, airport) {
   if (!leg?.departure) return element("td", {}, leg ? "Date unknown" : "One way");
-  const [day, time] = localTime(leg.departure, airport);
+  const [day, time] = localTime(leg.departure, leg.origin ?? airport);
   const stops = leg.stops == null ? "" : (["nonstop", "1 stop"][leg.stops] ?? `${leg.stops} stops`);
   return element("td", { className: "leg" }, time ? `${day} ${time}` : day, small([stops, leg.carrier].filter(Boolean).join(" · ")));
 }
@@ -50,19 +52,19 @@ function price(amount, currency) {
 const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(2)}`;
 const effect = (value) => (value < 0 ? "lowers" : "raises");
 
-// The parts of a score: the largest at a glance, and all as bars when it is opened.
-function reasons(explanation, score) {
-  const parts = Object.entries(explanation).map(([name, value]) => [name.replaceAll("_", " "), value]);
+// How an offer differs from the average one, whose score is `base`: the most at a glance, and all when opened.
+function reasons({ base, ...explanation }, score) {
+  const parts = Object.entries(explanation).map(([name, value]) => [name.replace("features.", ""), value]);
   parts.sort(([, first], [, second]) => Math.abs(second) - Math.abs(first));
-  const main = parts.slice(0, MAIN_REASONS).map(([name, value]) => element("span", { className: effect(value) }, `${name} ${signed(value)}`));
+  const main = parts.filter(([, value]) => Math.abs(value) >= 0.005).slice(0, MAIN_REASONS).map(([name, value]) => element("span", { className: effect(value) }, `${name} ${signed(value)}`));
   const line = (className, name, value, ...bar) => element("div", { className: `part ${className}` }, name, ...bar, element("b", {}, signed(value)));
   const bars = () => parts.map(([name, value]) => {
     const bar = element("i", {});
     bar.style.width = `${Math.abs((100 * value) / parts[0][1]) || 0}%`;
     return line(effect(value), name, value, bar);
   });
-  const details = element("details", {}, element("summary", {}, ...main.flatMap((span) => [span, " "])));
-  details.addEventListener("toggle", () => details.append(...bars(), line("", "score", score)), { once: true });
+  const details = element("details", {}, element("summary", {}, ...(main.length ? main : ["an average offer"]).flatMap((each) => [each, " "])));
+  details.addEventListener("toggle", () => details.append(line("", "average offer", base), ...bars(), line("", "score", score)), { once: true });
   return details;
 }
 
@@ -72,7 +74,7 @@ export function flightRows(ranking, { query, candidates }) {
   return ranking.map(({ id, score, probability, unmet, explanation }) => {
     const offer = offers.get(String(id));
     const cities = [offer.origin, offer.destination].map((code) => placeOf(code)?.city || code);
-    const tags = unmet.map((field) => element("span", { className: "tag" }, UNMET[field] ?? field));
+    const tags = unmet.map((field) => element("span", { className: "tag" }, UNMET[field] ?? field.replaceAll("_", " ")));
     return element("tr", { className: unmet.length ? "unmet" : "" },
       element("td", {}, `${offer.origin} → ${offer.destination}`, small(cities.join(" to ")), small(id, "id")),
       legCell(offer.outbound, offer.origin),

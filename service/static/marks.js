@@ -11,7 +11,7 @@ const LINE_PX = 15;
 // Bright enough for any ground, and far apart.
 const COLOURS = [
   "#ffe119", "#ff4d4d", "#38d9ff", "#f65cff", "#3ee05a", "#ff9a1f", "#ffffff", "#6f8cff", "#ffb8d2", "#aaffc3",
-  "#1fb5a3", "#c99a6b",
+  "#1fb5a3", "#c99a6b", "#b6f21f", "#c3a6ff", "#ff5fa8", "#a3a31f", "#fff3a8", "#a6b3bf", "#00ffc8", "#b8e6ff",
 ];
 
 const ruler = new OffscreenCanvas(1, 1).getContext("2d");

@@ -31,9 +31,9 @@ export async function loadPlaces(task) {
     const international = places.filter(({ airport }) => /International|Intl/.test(airport));
     add(places[0].city, title, whole ? [whole.code] : members, members, whole ? 100 : 10 * international.length + members.length);
   }
-  for (const country of countries) {
+  for (const country of [...countries, "UK"]) {
     byCode.set(country, { title: regions.of(country) });
-    add(regions.of(country), regions.of(country), [country], [], 1000);
+    if (countries.has(country)) add(regions.of(country), regions.of(country), [country], [], 1000);
   }
 }
 

@@ -1,75 +1,52 @@
-import json
+"""The routes that only the pages use. The pages themselves are tested in `browser/`."""
+
+import tracemalloc
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
+from skydew.detection.imagery.reading import open_image
+from skydew.service.served.preview import Preview
 from tests.pictures import decoded, raster
-from tests.serving import Service, tool
-
-MARKUP = "<img src=x onerror=alert(1)><b>bold"
-expect.set_options(timeout=30_000)
+from tests.serving import problem
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=tool("chromium"))
+def test_a_preview_is_reduced_and_a_window_has_full_detail_in_the_same_colours(service):
+    ramp = np.tile(np.linspace(0, 3000, 4096).astype(np.uint16)[None, :, None], (64, 1, 1))
+    whole, part = (
+        decoded(service.post(f"/playground/preview{query}", content=raster(ramp)).content).astype(int)
+        for query in ("", "?window=3000,10,3400,50")
+    )
+    assert (whole.shape, part.shape) == ((32, 2048, 3), (40, 400, 3))
+    assert np.abs(part[0, ::2] - whole[0, 1500:1700]).max() <= 3
 
 
-@pytest.fixture
-def page(browser, service):
-    page, faults = browser.new_page(), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda request: service.url in request.url or faults.append(request.url))
-    page.goto(service.url)
-    yield page
-    assert page.locator("img").count() == 0
-    assert not faults
-    page.close()
+@pytest.mark.parametrize("window", ["", "1,2,3", "0,0,1.5,9", "9,0,9,9", "-1,0,9,9", "0,0,513,9"])
+def test_a_bad_window_is_refused(service, tile, window):
+    assert "window" in problem(service.post(f"/playground/preview?window={window}", content=tile), 422, "invalid_value")
 
 
-def choose(page, name, content):
-    page.locator("#file").set_input_files({"name": name, "mimeType": "application/octet-stream", "buffer": content})
+def test_only_a_preview_takes_a_window(service, tile):
+    assert "window" in problem(service.post("/detect?window=0,0,9,9", content=tile), 422, "invalid_value")
 
 
-def test_boxes_follow_the_threshold(page, detector, tile):
-    expect(page.locator("#threshold-value")).to_have_text(f"{detector.score_threshold:.2f}")
-    choose(page, MARKUP + ".jpg", tile)
-    expect(page.locator("#image-name")).to_have_text(MARKUP + ".jpg")
-    expect(page.locator("#picture rect")).to_have_count(len(detector.detect(tile).detections))
-    expect(page.locator("#detect .timing")).to_contain_text("of the 30 ms budget")
-    page.locator("#threshold").fill("0.99")
-    expect(page.locator("#classes")).to_have_text("Nothing found at this threshold.")
+@pytest.mark.parametrize(("kind", "bands"), [("uint8", 3), ("uint8", 1), ("uint16", 8), ("int32", 3), ("float64", 1)])
+def test_a_preview_holds_no_more_than_it_declares(kind, bands):
+    pixels = np.random.default_rng(0).integers(0, 200, (700, 2500, bands)).astype(kind)
+    with open_image(raster(pixels, nodata=0)) as image:
+        preview = Preview(image, {})
+        tracemalloc.start()
+        try:
+            preview.draw(map)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert preview.memory / 4 < peak < preview.memory
 
 
-def test_a_geotiff_is_shown_and_a_bad_file_explained(page, tile):
-    with page.expect_response("**/playground/preview") as preview:
-        choose(page, "deep.tif", raster(decoded(tile).astype(np.uint16) * 8))
-    assert preview.value.headers["content-type"] == "image/jpeg"
-    expect(page.locator("#detect .warning")).to_contain_text("value_range")
-    choose(page, "notes.txt", b"hello")
-    expect(page.locator("#detect .error")).to_contain_text("not a JPEG")
-
-
-def test_editing_a_search(page):
-    page.get_by_role("tab", name="Rank flights").click()
-    expect(page.locator("#flights tr")).to_have_count(24)
-    expect(page.locator("#rank")).to_contain_text("6 of 24 offers meet the search")
-    page.get_by_label("Highest price").fill("5")
-    expect(page.locator(".tag", has_text="too dear")).to_have_count(24)
-    page.locator("summary").click()
-    offer = {"id": MARKUP, "origin": "PEK", "destination": "<i>", "price": 9, "outbound": {"departure": "2027-01-07"}}
-    page.locator("#request").fill(json.dumps({"candidates": [offer]}))
-    expect(page.locator("#flights .id")).to_have_text([MARKUP])
-    expect(page.locator("#rank .warning")).to_contain_text("<I>")
-    page.locator("#request").fill(json.dumps({"candidates": [offer | {"price": -1}]}))
-    expect(page.locator("#rank .error")).to_contain_text("candidates[0].price")
-
-
-def test_it_asks_for_the_api_key(browser):
-    with Service(api_key="s3cret") as service, browser.new_page() as page:
-        page.goto(service.url)
-        page.get_by_label("API key").fill("s3cret")
-        page.get_by_role("button", name="Use a drawn sample tile").click()
-        expect(page.locator("#picture rect").first).to_be_visible()
+def test_compressed_files_reach_any_client(service):
+    path = "/static/swagger-ui/swagger-ui.css"
+    packed, plain = (service.get(path, headers={"Accept-Encoding": each}) for each in ("gzip", "identity"))
+    assert (packed.headers["content-encoding"], plain.headers.get("content-encoding")) == ("gzip", None)
+    assert packed.text == plain.text
+    assert ".swagger-ui" in plain.text

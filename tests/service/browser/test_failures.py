@@ -1,0 +1,63 @@
+"""The page when the service is slow, busy or away, and the reference with no internet."""
+
+from playwright.sync_api import expect
+
+from tests.browsing import choose, press
+
+DETECT = "**/detect?*"
+
+
+def test_replaced_and_cancelled_requests_are_closed(page, tile):
+    page.goto("/")
+    page.route(DETECT, lambda _: None)
+    with page.expect_request(DETECT) as first:
+        choose(page, "first.jpg", tile)
+    expect(page.get_by_role("progressbar", name="Progress")).to_be_visible()
+    with page.expect_event("requestfailed") as replaced, page.expect_request(DETECT) as second:
+        choose(page, "second.jpg", tile)
+    with page.expect_event("requestfailed") as cancelled:
+        press(page, "Cancel")
+    assert (replaced.value, cancelled.value) == (first.value, second.value)
+    expect(page.get_by_role("progressbar")).to_have_count(0)
+    page.unroute(DETECT)
+    press(page, "Try again")
+    expect(page.locator("#outlines rect").first).to_be_visible()
+
+
+def test_an_outage_is_shown_and_passes(page):
+    page.route("**/models", lambda route: route.abort(), times=1)
+    page.goto("/")
+    expect(page.get_by_role("alert")).to_contain_text("could not be reached")
+    page.context.set_offline(True)
+    with page.expect_event("requestfailed"):
+        press(page, "Use a drawn sample tile")
+    page.context.set_offline(False)
+    press(page, "Try again")
+    expect(page.locator("#outlines rect").first).to_be_visible()
+
+    page.route("**/static/sample-search.json", lambda route: route.abort(), times=1)
+    page.get_by_role("tab", name="Rank flights").click()
+    press(page, "Try again")
+    expect(page.locator("#flights tr")).to_have_count(24)
+    expect(page.locator(".error")).to_have_count(0)
+
+
+def test_a_busy_service_is_asked_again_a_few_times(page, tile):
+    def refuse(route):
+        route.fulfill(status=503, headers={"Retry-After": "0"}, json={"detail": "the queue is full"})
+
+    page.goto("/")
+    page.route(DETECT, refuse, times=6)
+    choose(page, "tile.jpg", tile)
+    expect(page.get_by_role("alert")).to_contain_text("the queue is full")
+    press(page, "Try again")
+    expect(page.locator("#outlines rect").first).to_be_visible()
+    expect(page.locator(".error")).to_have_count(0)
+
+
+def test_the_reference_needs_no_internet(page):
+    page.goto("/docs")
+    page.get_by_text("/healthz").click()
+    press(page, "Try it out")
+    press(page, "Execute")
+    expect(page.locator(".live-responses-table")).to_contain_text('"status": "ok"')
