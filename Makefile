@@ -7,7 +7,7 @@ PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 # Enough to serve, detect and rank: no torch.
 install: .venv/.base
 
-# Also training, load tests and the development tools.
+# Also training, load tests and the development tools. On Linux, TORCH=cpu leaves out torch's CUDA libraries.
 install-all: .venv/.all
 
 # The CPU and GPU wheels of ONNX Runtime share a folder, so one replaces the other.
@@ -21,7 +21,7 @@ serve: install
 test: install-all
 	$(BIN)/pytest $(ARGS)
 
-# The wheel, a git URL, the Dockerfile's commands and the GPU wheel, each in a new environment.
+# The wheel, a git URL, the Dockerfile's commands, the GPU wheel and the lowest versions, each in a new environment.
 test-install: install-all
 	$(BIN)/pytest -m install $(ARGS)
 
@@ -44,5 +44,9 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/pip
+ifdef TORCH
+	$(PIP) uv
+	$(BIN)/uv pip install --quiet --python .venv --constraint constraints.txt --torch-backend $(TORCH) torch torchvision
+endif
 	$(PIP) --editable ".[train,loadtest,ray,tracing,dev]"
 	touch $@ .venv/.base

@@ -72,10 +72,11 @@ export class Backdrop {
   }
 
   // The service keeps nothing, so each window uploads the file again. One is asked for at a time.
+  // True if one came.
   async sharpen() {
     const shown = this.#shown;
-    if (!shown || shown.isLoading) return;
-    const { signal } = shown.closing;
+    if (!shown || shown.isLoading) return false;
+    const [{ signal }, before] = [shown.closing, shown.detail];
     try {
       for (let area; !signal.aborted && (area = this.#lacking()); shown.detail = area) {
         shown.isLoading = true;
@@ -89,5 +90,6 @@ export class Backdrop {
       shown.isLoading = false;
       byId("sharpening").hidden = true;
     }
+    return shown.detail !== before;
   }
 }

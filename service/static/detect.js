@@ -16,7 +16,7 @@ const viewer = new Viewer(redraw);
 const backdrop = new Backdrop(viewer);
 const [modelForm, imageForm, threshold] = ["model-options", "image-options", "threshold"].map(byId);
 const switchedOff = new Set();
-let file, thresholdOf;
+let file, thresholdOf, sharpeningError;
 // The last answer, and the parameters that gave it.
 let found;
 
@@ -32,20 +32,28 @@ function shownPath(format) {
   return address("detect", { ...found.parameters, score_threshold: threshold.value, classes, format });
 }
 
-function sharpen() {
-  backdrop.sharpen().catch((error) => panel.showError(error, () => panel.run(() => backdrop.sharpen())));
+// Each move tries again, and so may end an outage.
+async function sharpen() {
+  try {
+    if (await backdrop.sharpen()) sharpeningError?.remove();
+  } catch (error) {
+    sharpeningError = panel.showError(error, sharpen);
+  }
 }
 
 function redraw() {
   drawMarks(shown(), colourOf, viewer);
-  if (found?.isDrawn) panel.showTakeaway(curl(shownPath(), file.name));
-  // No list of classes asks for none.
-  byId("download-geojson").disabled = switchedOff.size === panel.model?.classes.length;
+  if (found) panel.showTakeaway(curl(shownPath(), file.name));
+  // It would cancel the picture's request; and no list of classes asks for none.
+  byId("download-geojson").disabled = found?.awaitsPicture || switchedOff.size === panel.model?.classes.length;
   sharpen();
 }
 
 function classSwitch([label, count]) {
-  const onchange = ({ target }) => redraw(switchedOff[target.checked ? "delete" : "add"](label));
+  const onchange = ({ target }) => {
+    switchedOff[target.checked ? "delete" : "add"](label);
+    redraw();
+  };
   const swatch = element("i", {});
   swatch.style.background = colourOf(label);
   const box = element("input", { type: "checkbox", checked: !switchedOff.has(label), onchange });
@@ -97,7 +105,7 @@ async function findObjects(task) {
   const parameters = readOptions();
   const { answer, ms } = await call(address("detect", { ...parameters, score_threshold: threshold.min }), file, task);
   const [{ width, height, warnings }] = answer.results;
-  found = { answer, parameters };
+  const current = (found = { answer, parameters, awaitsPicture: true });
   if (!viewer.width) viewer.open(width, height);
   const area = (parameters.scale || "1").split(",").reduce((sum, scale) => sum + scale ** 2, 0);
   panel.showTiming(answer.model, ms, (width * height * Math.max(1, area)) / REFERENCE_PIXELS);
@@ -105,9 +113,12 @@ async function findObjects(task) {
   refresh();
   // Given the stretch that it chose, the service need not read the whole image again for each window.
   const { model, bands, value_range } = { ...parameters, ...Object.fromEntries(warnings.flatMap(advised)) };
-  await backdrop.open(file, { model, bands, value_range }, task);
-  found.isDrawn = true;
-  redraw();
+  try {
+    await backdrop.open(file, { model, bands, value_range }, task);
+  } finally {
+    current.awaitsPicture = false;
+    redraw();
+  }
 }
 
 export const detect = () => panel.run(findObjects);

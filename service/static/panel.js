@@ -48,7 +48,10 @@ export class Panel {
       if (measured) this.#part("bar").value = share;
       else this.#part("bar").removeAttribute("value");
     };
-    const report = (...now) => show(([stage, share] = now));
+    const report = (...now) => {
+      [stage, share] = now;
+      show();
+    };
     const ticking = setInterval(show, 500);
     this.#part("cancel").onclick = () => {
       running.abort();
@@ -115,7 +118,9 @@ export class Panel {
 
   showError(error, again) {
     const retry = error instanceof Outage ? [button("Try again", again)] : [];
-    this.#part("failure").replaceChildren(element("p", { className: "error" }, error.message, ...retry));
+    const line = element("p", { className: "error" }, error.message, ...retry);
+    this.#part("failure").replaceChildren(line);
+    return line;
   }
 
   showTakeaway(command) {

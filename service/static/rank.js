@@ -98,7 +98,10 @@ text.addEventListener("input", () => {
   remember();
   rankSoon();
 });
-byId("search").addEventListener("input", ({ target }) => rankSoon(edited.add(target.name)));
+byId("search").addEventListener("input", ({ target }) => {
+  edited.add(target.name);
+  rankSoon();
+});
 byId("ranker").addEventListener("change", rank);
 byId("example").addEventListener("click", () => {
   wantsExample = true;

@@ -23,7 +23,10 @@ export class Viewer {
   // `settled` is called when the view has stopped moving.
   constructor(settled) {
     const svg = this.#svg;
-    this.#settle = debounced(() => settled((svg.ariaBusy = false)), SETTLE_MS);
+    this.#settle = debounced(() => {
+      svg.ariaBusy = false;
+      settled();
+    }, SETTLE_MS);
     new ResizeObserver(() => this.#look(this.#fitted ? 0 : this.zoom)).observe(svg);
     svg.addEventListener("wheel", (event) => {
       event.preventDefault();
