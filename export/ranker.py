@@ -15,14 +15,17 @@ from skydew.models.checkpoint import Checkpoint
 from skydew.models.ranker.metrics import means
 from skydew.models.ranker.network import RankerNetwork
 from skydew.models.ranker.recipe import RankerRecipe
-from skydew.models.ranker.splits import split
+from skydew.models.ranker.splits import Splits, split
 from skydew.models.ranker.store import LABELS
 from skydew.models.ranker.training import score_rows, torch_scorer
-from skydew.ranking.features import FeatureSpec
+from skydew.ranking.distribution import Watched
+from skydew.ranking.features import FeatureSpec, Matrix
 from skydew.ranking.ranker import REFERENCE_CANDIDATES, Ranker
 from skydew.ranking.sample import sample_search
+from skydew.validation import validated
 
 _COMPARED_SIZES = (1, 7, REFERENCE_CANDIDATES, 5000)
+_DESCRIBED_SEARCHES, _ROWS_OF_EACH = 4000, 4
 
 
 class _ScoresOnly(nn.Module):
@@ -35,15 +38,27 @@ class _ScoresOnly(nn.Module):
         return scores
 
 
+def _training_rows(splits: Splits, recipe: RankerRecipe) -> Matrix:
+    """Every search counts alike, whatever its length, as it does in the service."""
+    rng = np.random.default_rng(0)
+    searches = np.union1d(splits.train, splits.exact) if recipe.data.exact_share else splits.train
+    chosen = splits.store.read(np.sort(rng.permutation(searches)[:_DESCRIBED_SEARCHES]), unshown=True)
+    return np.concatenate([rows[rng.integers(len(rows), size=_ROWS_OF_EACH), :-LABELS] for rows in chosen])
+
+
 def build(checkpoint: Checkpoint, recipe: RankerRecipe) -> tuple[dict[Size, Built], dict[str, Any]]:
     """The checked student, and the manifest's other fields."""
-    spec = FeatureSpec.model_validate(checkpoint.learned["features"])
+    spec = validated(FeatureSpec, checkpoint.learned["features"], "the checkpoint")
     splits = split(recipe, spec)
     student = RankerNetwork.from_checkpoint(checkpoint)
     example = torch.zeros(8, len(spec.columns))
     graph = to_onnx(_ScoresOnly(student), example, {0: torch.export.Dim("candidates")}, "features", ["scores"])
     print(f"Weights in the graph, all the student's: {checks.check_provenance(graph, student):,}")
-    built, shared = Built({"float32": graph}), {"features": spec.model_dump()}
+    built = Built({"float32": graph})
+    shared: dict[str, Any] = {
+        "features": spec.stored(),
+        "distribution": Watched(spec).histograms(_training_rows(splits, recipe)),
+    }
     ranker = Ranker(assemble({"standard": built}, task="ranker", name=recipe.name, **shared))
 
     rows = np.concatenate(list(splits.validation_store.read(splits.validation[:200])))[:, :-LABELS]

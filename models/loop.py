@@ -2,6 +2,7 @@
 
 import copy
 import json
+import logging
 import math
 import sys
 from collections import defaultdict
@@ -21,12 +22,13 @@ from skydew.models.checkpoint import Checkpoint
 from skydew.models.optimizer import Optimizer
 from skydew.models.recipe import BaseRecipe, Training
 
+_log = logging.getLogger(__name__)
 # Changing these between two starts of a run does not change what it learns from.
 _FREE_TO_CHANGE = {"output", "save_every", "validate_every", "device", "precision", "cache_mb", "workers"}
 
 
 class Job(Protocol):
-    """What a task gives the loop."""
+    """What a task gives the loop. With a `data_fingerprint: str` too, a run does not resume on other data."""
 
     task: str
     learned: dict[str, Any]
@@ -70,6 +72,7 @@ class _Run:
         self.last, self.best = recipe.run_folder / "last.pt", recipe.run_folder / "best.pt"
         self.step, self.best_score = 0, -float("inf")
         self.metrics: dict[str, float] = {}
+        self.data: str | None = getattr(job, "data_fingerprint", None)
         self.inherited = inherited_by(recipe.model_dump(), job.task)
         job.module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.student = job.module.get_submodule("student")
@@ -84,11 +87,17 @@ class _Run:
         # Validated again, so that keys added since it was saved have their defaults.
         before = self.recipe.model_validate(saved.recipe).model_dump(mode="json")
         changed = _changes(before, self.recipe.model_dump(mode="json"))
-        if changed or saved.learned != self.job.learned or saved.resume is None:
+        # Earlier releases kept no fingerprint.
+        trained_on = (saved.resume or {}).get("data")
+        new_data = saved.learned != self.job.learned or (trained_on and self.data and trained_on != self.data)
+        if changed or new_data or saved.resume is None:
             raise InvalidValueError(
                 f"{self.last} comes from a run that differs in {', '.join(changed) or 'its data'}; "
                 "set another `output`, or delete that folder to start again"
             )
+        if saved.step >= self.recipe.training.steps:
+            unknown = "" if trained_on else " It does not record its data: for new data, set another `output`."
+            _log.warning("%s has finished, so nothing is trained.%s", self.last.parent, unknown)
         self.job.module.load_state_dict(saved.weights)
         self.average.load_state_dict(saved.part("student"))
         self.student.load_state_dict(saved.resume["student"])
@@ -122,6 +131,7 @@ class _Run:
             "student": self.student.state_dict(),
             "optimizer": self.optimizer.state(),
             "best": self.best_score,
+            "data": self.data,
         }
         replace(self._checkpoint(), resume=resume).save(self.last)
 

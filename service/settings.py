@@ -1,6 +1,7 @@
 """The service's settings."""
 
 import os
+import tempfile
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -45,6 +46,11 @@ class Settings(BaseSettings):
     max_memory_bytes: PositiveInt | None = None
     max_rank_bytes: PositiveInt = 16 << 20
     max_candidates: PositiveInt = 10_000
+    journal: Path | None = None
+    max_journal_bytes: PositiveInt = 8 << 30
+    max_feedback_bytes: PositiveInt = 256 << 10
+    explore_share: float = Field(0, ge=0, le=1)
+    explore_temperature: float = Field(1, ge=0.01, le=1000)
 
     @property
     def shares(self) -> list[int]:
@@ -64,10 +70,25 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls, **flags: Any) -> Self:
         try:
-            return cls(**{name: value for name, value in flags.items() if value is not None})
+            settings = cls(**{name: value for name, value in flags.items() if value is not None})
         except ValidationError as error:
             faults = (f"{variable(str(f['loc'][0]))}: {f['msg']} (got {f['input']!r})" for f in error.errors())
             raise InvalidValueError("; ".join(faults)) from error
+        settings._check_journal()
+        return settings
+
+    def _check_journal(self) -> None:
+        if self.journal is None:
+            if self.explore_share:
+                raise InvalidValueError(f"{variable('explore_share')} is of no use without {variable('journal')}")
+            return
+        try:
+            self.journal.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.journal).close()
+        except OSError as error:
+            raise InvalidValueError(
+                f"{variable('journal')}: cannot write in {self.journal}: {error.strerror}"
+            ) from error
 
 
 def variable(setting: str) -> str:

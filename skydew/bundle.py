@@ -46,6 +46,17 @@ class ObjectSizes(BaseModel):
     metres: tuple[PositiveFloat, PositiveFloat] | None = None
 
 
+MISSING_BIN, UNKNOWN_BIN, VALUE_BINS = range(3)
+
+
+class Histogram(BaseModel):
+    """Of one input, in training."""
+
+    edges: list[float] = Field(max_length=16)
+    shares: list[Annotated[float, Field(ge=0, le=1)]]
+    """Missing, unknown, and then each bin of values."""
+
+
 class StudentManifest(BaseModel):
     """What each of a bundle's sizes has of its own."""
 
@@ -73,6 +84,8 @@ class Manifest(StudentManifest, _Identity):
     """The classes' ids in the labels that the model was trained on."""
     object_sizes: dict[str, ObjectSizes] | None = None
     features: dict[str, Any] | None = None
+    distribution: dict[str, Histogram] | None = None
+    """What drift is measured against."""
     training_data: dict[str, str] = {}
 
     @property

@@ -43,3 +43,14 @@ groups:
         expr: increase(skydew_process_restarts_total[15m]) > 2
         labels: { severity: ticket }
         annotations: { summary: "{{ $labels.instance }} keeps losing its {{ $labels.role }} processes; the log says how" }
+  - name: skydew-learning
+    rules:
+      - alert: SkydewFeatureDrift
+        expr: skydew_feature_drift > 0.25
+        for: 5m
+        labels: { severity: ticket }
+        annotations: { summary: "{{ $labels.feature }} no longer looks as it did when {{ $labels.model }} was trained" }
+      - alert: SkydewJournalDropping
+        expr: increase(skydew_journal_records_total{result!~"written|evicted"}[10m]) > 0
+        labels: { severity: ticket }
+        annotations: { summary: "The journal is dropping records: {{ $labels.result }}" }

@@ -1,6 +1,7 @@
-"""`skydew evaluate` for rankers: a bundle's order on logged searches, beside cheapest first."""
+"""`skydew evaluate` for rankers: a bundle's order on logged searches, beside a rival's."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,37 +9,58 @@ from typing import Any
 import numpy as np
 
 from skydew.errors import InvalidValueError, naming
+from skydew.models.ranker.counterfactual import Counterfactual, Floats
 from skydew.models.ranker.logs import read_logs
 from skydew.models.ranker.metrics import NAMES, estimates, search_metrics
-from skydew.ranking.constraints import broken
 from skydew.ranking.ranker import Ranker
+from skydew.ranking.search_log import Search
+from skydew.ranking.shortlist import Shortlist
+
+Rival = Ranker | str | None
+"""A bundle, or the name of a column of scores; by default, cheapest first."""
+
+_CHEAPEST = "cheapest first"
 
 
-def evaluate(ranker: Ranker, logs: Sequence[Path], kind: str = "all") -> dict[str, Any]:
-    """Both orders put the candidates that meet the query first, as `/rank` does."""
-    seen = {"model": array("d"), "cheapest first": array("d")}
-    searches = 0
+def _scores_of(ranker: Ranker, shortlist: Shortlist) -> Floats:
+    if shortlist.offers is None and ranker.spec.flights:
+        raise InvalidValueError("the search has only features, but this bundle ranks flights")
+    return ranker.score(shortlist).scores
+
+
+def _orders(ranker: Ranker, rival: Rival, search: Search, shortlist: Shortlist) -> dict[str, Floats]:
+    orders = {"model": _scores_of(ranker, shortlist)}
+    if rival is not None:
+        scores = search.column(rival) if isinstance(rival, str) else _scores_of(rival, shortlist)
+        if scores is None:
+            raise InvalidValueError(f"{rival} is neither a bundle's folder nor a column scores.NAME of this search")
+        orders["rival"] = scores
+    return orders
+
+
+def evaluate(ranker: Ranker, logs: Sequence[Path], kind: str = "all", rival: Rival = None) -> dict[str, Any]:
+    """Every order puts the candidates that meet the query first, as `/rank` does."""
+    seen: dict[str, array[float]] = defaultdict(lambda: array("d"))
+    searches, counterfactual = 0, Counterfactual()
     for where, search in read_logs(logs):
         if kind != "all" and search.kind not in (kind, None):
             continue
         searches += 1
         with naming(where):
-            offers, gains, (candidates, query, user) = search.offers(), search.gains(), search.parts()
-            if offers is None and ranker.spec.flights:
-                raise InvalidValueError("the search has only features, but this bundle ranks flights")
-            if not gains.any():
-                continue
-            orders = {"model": ranker.score(candidates, query, user, offers)[0]}
-        if offers is not None:
-            orders["cheapest first"] = -np.log(offers.price)
-            unmet = broken(offers, query) > 0
-            orders = {name: scores - unmet * (np.ptp(scores) + 1) for name, scores in orders.items()}
+            shortlist, gains = search.shortlist(), search.gains()
+            orders = _orders(ranker, rival, search, shortlist) if gains.any() else {}
+            if search.served:
+                counterfactual.add(search, shortlist, orders)
+        if orders and rival is None and shortlist.offers is not None:
+            orders[_CHEAPEST] = -np.log(shortlist.offers.price)
         for name, scores in orders.items():
-            seen[name].extend(search_metrics(scores, gains))
-    if not seen["model"]:
+            seen[name].extend(search_metrics(scores - (shortlist.unmet > 0) * (np.ptp(scores) + 1), gains))
+    if not seen:
         raise InvalidValueError(f"none of the {searches} searches has a click, a booking or a relevance")
-    tables = {name: np.reshape(values, (-1, len(NAMES))) for name, values in seen.items() if values}
-    if len(seen["model"]) == len(seen["cheapest first"]):
-        tables["difference"] = tables["model"] - tables["cheapest first"]
+    tables = {name: np.reshape(values, (-1, len(NAMES))) for name, values in seen.items()}
+    model, *others = tables.values()
+    if others and len(others[0]) == len(model):
+        tables["difference"] = model - others[0]
     orders_found = {name: {k: v._asdict() for k, v in estimates(table).items()} for name, table in tables.items()}
-    return {"searches": searches, "scored": len(tables["model"]), "orders": orders_found}
+    found = {"searches": searches, "scored": len(model), "orders": orders_found}
+    return found | ({"would_earn": earned} if (earned := counterfactual.report()) else {})

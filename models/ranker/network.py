@@ -33,9 +33,10 @@ class RankerNetwork(nn.Module):
 
     def __init__(self, architecture: Architecture, spec: FeatureSpec) -> None:
         super().__init__()
+        self.spec = spec
         self._numbers = len(spec.context) + len(spec.costs)
         self._costs = len(spec.costs) if architecture.monotone else 0
-        self._free = self._numbers - self._costs
+        self.free_columns = self._numbers - self._costs
         self.register_buffer("centre", torch.zeros(self._numbers))
         self.register_buffer("scale", torch.zeros(self._numbers))
         self.embeddings = nn.ModuleList()
@@ -43,7 +44,7 @@ class RankerNetwork(nn.Module):
             # From zero, so that a value never met in training acts as an unknown one.
             table = torch.zeros(len(values) + 1, architecture.embedding)
             self.embeddings.append(nn.Embedding(len(table), architecture.embedding, padding_idx=0, _weight=table))
-        widths = [self._free + architecture.embedding * len(self.embeddings), *architecture.hidden]
+        widths = [self.free_columns + architecture.embedding * len(self.embeddings), *architecture.hidden]
         self.layers = nn.Sequential()
         for inputs, outputs in pairwise(widths):
             self.layers.extend([nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(architecture.dropout)])
@@ -69,14 +70,14 @@ class RankerNetwork(nn.Module):
         spread, mean = numbers.std(dim=0, correction=0).float(), numbers.mean(dim=0).float()
         new = (self.scale == 0) & (spread > 1e-6)
         self.scale[new] = 1 / spread[new]
-        new[self._free :] = False
+        new[self.free_columns :] = False
         self.centre[new] = mean[new]
         if trained:
-            self.layers[0].get_parameter("weight")[:, : self._free][:, new[: self._free]] = 0
+            self.layers[0].get_parameter("weight")[:, : self.free_columns][:, new[: self.free_columns]] = 0
 
     def forward(self, features: Tensor) -> Scored:
         numbers = (features[:, : self._numbers] - self.centre) * self.scale
-        inputs = [numbers[:, : self._free].clamp(-_CLIP, _CLIP)]
+        inputs = [numbers[:, : self.free_columns].clamp(-_CLIP, _CLIP)]
         inputs += [table(features[:, self._numbers + i].long()) for i, table in enumerate(self.embeddings)]
         hidden = self.layers(torch.cat(inputs, dim=1))
         outputs = self.output(hidden)
@@ -84,5 +85,5 @@ class RankerNetwork(nn.Module):
             return Scored(outputs[:, 0], hidden)
         # Softplus, spelt out: ONNX Runtime's own is not vectorised.
         weights = (outputs[:, 1:].clamp(max=_MAX_WEIGHT).exp() + (1 + _MIN_WEIGHT)).log()
-        penalties = weights * numbers[:, self._free :]
+        penalties = weights * numbers[:, self.free_columns :]
         return Scored(outputs[:, 0] - penalties.sum(dim=1), torch.cat([hidden, penalties], dim=1))

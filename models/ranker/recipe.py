@@ -1,9 +1,9 @@
 """A ranker's recipe."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveInt, model_validator
 
 from skydew.models.recipe import BaseRecipe, Provenance
 from skydew.validation import StrictModel
@@ -16,7 +16,34 @@ def _as_list(value: Any) -> Any:
 Paths = Annotated[list[Path], BeforeValidator(_as_list)]
 
 
-class Data(Provenance):
+def _scoped(names: list[str]) -> list[str]:
+    lowered = (name.casefold().removeprefix("features.") for name in names)
+    return [name if name.startswith(("candidate.", "query.", "user.")) else f"candidate.{name}" for name in lowered]
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list), AfterValidator(_scoped)]
+
+
+class Inputs(StrictModel):
+    """How the extra features are read. They are named `candidate.NAME`, `query.NAME` or `user.NAME`."""
+
+    features: Names | None = None
+    """The extra features to declare, as `candidate.NAME` and so on. By default, all in the logs."""
+    categories: Names = Field(default_factory=list)
+    """Extra features that are codes, though they look like numbers."""
+    lower_is_better: Names = Field(default_factory=list)
+    """Extra numbers, such as a fee, that can only lower a score as they rise."""
+    higher_is_better: Names = Field(default_factory=list)
+    """Extra numbers, such as free bags, that can only raise a score as they rise."""
+
+    @model_validator(mode="after")
+    def _has_one_direction(self) -> Self:
+        if both := set(self.lower_is_better) & set(self.higher_is_better):
+            raise ValueError(f"{min(both)} is in both lower_is_better and higher_is_better")
+        return self
+
+
+class Data(Inputs, Provenance):
     """Which searches are learnt from."""
 
     logs: Paths = Field(min_length=1)
@@ -29,8 +56,6 @@ class Data(Provenance):
     """With `kind = "fuzzy"`, the share of each batch that is exact searches all the same."""
     max_searches: PositiveInt | None = None
     """Learn only from the latest so many."""
-    features: list[str] | None = None
-    """The extra features to declare, as `candidate.NAME` and so on. By default, all in the logs."""
     max_candidates: int = Field(200, ge=2)
     """A longer list is sampled in training, after its features are computed."""
 
@@ -58,7 +83,10 @@ class Feedback(StrictModel):
 class Distillation(StrictModel):
     """SkyDistill. A weight of 0 switches its term off."""
 
-    teacher: Path
+    teacher: Path | None = None
+    """The teacher's checkpoint."""
+    scores: str | None = None
+    """In its place, a column `scores.NAME` of the logs, as logits. It has no hidden vectors, so no hint term."""
     soft_weight: NonNegativeFloat = 1.0
     hint_weight: NonNegativeFloat = 0.01
     pair_weight: NonNegativeFloat = 0.1
@@ -67,6 +95,12 @@ class Distillation(StrictModel):
     """α₀"""
     gamma: NonNegativeFloat = 2.0
     """γ; 0 fixes α at α₀."""
+
+    @model_validator(mode="after")
+    def _has_one_teacher(self) -> Self:
+        if (self.teacher is None) == (self.scores is None):
+            raise ValueError("give either teacher, a checkpoint, or scores, a column of the logs")
+        return self
 
 
 class RankerRecipe(BaseRecipe):

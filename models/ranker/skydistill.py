@@ -10,6 +10,7 @@ from skydew.models.distributed import normaliser
 from skydew.models.ranker.losses import base_loss, confidence, hint_loss, pair_loss, soft_loss
 from skydew.models.ranker.network import RankerNetwork, Scored
 from skydew.models.ranker.recipe import Distillation, Feedback
+from skydew.models.ranker.widening import Narrowed
 
 
 class Batch(NamedTuple):
@@ -21,6 +22,8 @@ class Batch(NamedTuple):
     booked: Tensor
     position: Tensor
     """As shown, from 0; -1 where unknown."""
+    taught: Tensor
+    """The scores of a teacher's column; NaN in a search that has none."""
     mask: Tensor
     """[B, N]: where the candidates go when padded."""
 
@@ -53,6 +56,7 @@ class RankerTraining(nn.Module):
             nn.init.constant_(self.auxiliary.bias, -4.0)
         if teacher:
             teacher.requires_grad_(False)
+            self._narrowed = Narrowed(teacher.spec, student.spec)
             self.projection = nn.Linear(student.hidden_size, teacher.hidden_size, bias=False)
 
     def train(self, mode: bool = True) -> Self:
@@ -66,9 +70,16 @@ class RankerTraining(nn.Module):
         with torch.autocast(batch.features.device.type, enabled=False):
             student: Scored = self.student(batch.features)
             terms = self._feedback_terms(student, batch)
-            if self.teacher and self._settings:
-                terms |= self._teacher_terms(student, self.teacher(batch.features), batch, self._settings)
+            if self._settings:
+                terms |= self._teacher_terms(student, batch, self._settings)
             return terms
+
+    def lesson(self, batch: Batch) -> Scored:
+        """What the teacher says. A column of scores has no hidden vectors."""
+        if self.teacher:
+            scored: Scored = self._narrowed(self.teacher, batch.features)
+            return scored
+        return Scored(batch.taught, batch.taught[:0])
 
     def _feedback_terms(self, student: Scored, batch: Batch) -> dict[str, Tensor]:
         bias = torch.zeros_like(student.scores)
@@ -83,15 +94,16 @@ class RankerTraining(nn.Module):
             terms["auxiliary"] = self._feedback.auxiliary_weight * loss
         return terms
 
-    def _teacher_terms(
-        self, student: Scored, teacher: Scored, batch: Batch, settings: Distillation
-    ) -> dict[str, Tensor]:
+    def _teacher_terms(self, student: Scored, batch: Batch, settings: Distillation) -> dict[str, Tensor]:
+        teacher = self.lesson(batch)
         own, taught, terms = batch.padded(student.scores), batch.padded(teacher.scores), {}
+        # A search without scores becomes one of ties, which has no pairs.
+        scored, taught = ~taught[:, 0].isnan(), taught.nan_to_num()
         if settings.soft_weight:
             alpha = confidence(taught, batch.mask, settings.temperature, settings.alpha, settings.gamma)
             soft = soft_loss(own, taught, batch.mask, settings.temperature)
-            terms["soft"] = settings.soft_weight * (alpha * soft).mean()
-        if settings.hint_weight:
+            terms["soft"] = settings.soft_weight * (scored * alpha * soft).mean()
+        if settings.hint_weight and self.teacher:
             terms["hint"] = settings.hint_weight * hint_loss(self.projection(student.hidden), teacher.hidden)
         if settings.pair_weight:
             terms["pair"] = settings.pair_weight * pair_loss(own, taught, batch.mask)

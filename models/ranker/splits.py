@@ -33,7 +33,7 @@ def latest(days: NDArray[np.int64], share: float) -> NDArray[np.bool_]:
 
 def split(recipe: RankerRecipe, spec: FeatureSpec) -> Splits:
     data, cache = recipe.data, recipe.run_folder.parent / CACHE_FOLDER
-    store = Store(data.logs, spec, cache)
+    store = Store(data.logs, spec, cache, recipe.distillation.scores if recipe.distillation else None)
     if data.validation:
         other, held = Store(data.validation, spec, cache), np.zeros(len(store.days), np.bool_)
         validation = np.flatnonzero(other.of_kind(data.kind))

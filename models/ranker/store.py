@@ -1,76 +1,104 @@
 """Logs as feature rows on disk, so that training reads any search at once and holds none."""
 
+import hashlib
 import json
 import os
 from array import array
 from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from tqdm import tqdm
 
+from skydew import ranking
 from skydew.bundle import checksum
 from skydew.errors import InvalidValueError, naming
 from skydew.files import replacing
 from skydew.models.ranker.logs import log_files, read_logs
-from skydew.models.ranker.logs.search import Search
+from skydew.models.ranker.recipe import Inputs
 from skydew.models.ranker.survey import survey
 from skydew.ranking.features import FeatureSpec, Matrix
+from skydew.ranking.search_log import Search
 from skydew.ranking.times import day_number
 
-LABELS = 4
-"""The last columns of a row: gain, clicked, booked and position."""
+LABELS = 6
+"""The last columns of a row: gain, clicked, booked, position, a teacher's score or NaN, and whether it was shown."""
+GAIN, _CLICKED, _BOOKED, POSITION, TAUGHT, _SHOWN = range(-LABELS, 0)
 UNDATED = -1
 _KINDS = {None: 0, "exact": 1, "fuzzy": 2}
 
 
-def _cached(cache: Path, logs: Sequence[Path], settings: object, suffix: str) -> Path:
-    files = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in log_files(logs)]
-    return cache / (checksum(json.dumps([version("skydew"), files, settings]).encode())[:16] + suffix)
+@lru_cache(maxsize=4096)
+def _digest(path: Path, _state: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def fingerprint(logs: Sequence[Path]) -> str:
+    """Of the files' contents, so that copying or moving them changes nothing."""
+    files = [each for path in log_files(logs) for each in (path, Path(f"{path}.query")) if each.exists()]
+    states = ((path, path.stat()) for path in files)
+    digests = [_digest(path, (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns)) for path, s in states]
+    return checksum(" ".join(digests).encode())
+
+
+@cache
+def _formulas() -> str:
+    """Of all that turns a log into rows: a version number stays the same while a checkout is edited."""
+    folders = Path(ranking.__file__).parent, Path(__file__).parent
+    code = b"".join(path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py")))
+    return checksum(code + " ".join(map(version, ("airportsdata", "tzdata"))).encode())
+
+
+def _cached(folder: Path, logs: Sequence[Path], settings: object, suffix: str) -> Path:
+    return folder / (checksum(json.dumps([_formulas(), fingerprint(logs), settings]).encode())[:16] + suffix)
 
 
 def _reading(logs: Sequence[Path], purpose: str) -> Iterator[tuple[str, Search]]:
     yield from tqdm(read_logs(logs), desc=purpose, unit=" searches", delay=2, disable=None)
 
 
-def surveyed(logs: Sequence[Path], wanted: list[str] | None, cache: Path) -> FeatureSpec:
-    path = _cached(cache, logs, wanted, ".json")
+def surveyed(logs: Sequence[Path], inputs: Inputs, cache: Path) -> FeatureSpec:
+    path = _cached(cache, logs, inputs.model_dump(include=set(Inputs.model_fields)), ".json")
     if not path.exists():
-        spec = survey((search for _, search in _reading(logs, "Surveying")), wanted)
+        spec = survey(_reading(logs, "Surveying"), inputs)
         with replacing(path) as scratch:
             scratch.write_text(spec.model_dump_json(), encoding="utf-8")
     return FeatureSpec.model_validate_json(path.read_bytes())
 
 
-def feature_rows(search: Search, spec: FeatureSpec) -> Matrix:
-    offers = search.offers()
-    if offers is None and spec.flights:
+def feature_rows(search: Search, spec: FeatureSpec, scores: str | None = None) -> Matrix:
+    """`scores` names a teacher's column."""
+    shortlist = search.shortlist()
+    if shortlist.offers is None and spec.flights:
         raise InvalidValueError("the search has only features, but the model needs flights")
-    matrix, _ = spec.matrix(*search.parts(), offers)
-    gains = search.gains()
+    gains, taught = search.gains(), search.column(scores) if scores else None
     booked = [bool(each.booked) for each in search.candidates]
-    return np.column_stack([matrix, gains, gains > 0, booked, search.positions()]).astype(np.float32)
+    shown = np.array([each.shown is None or bool(each.shown) for each in search.candidates]) | (gains > 0)
+    labels: list[ArrayLike] = [gains, gains > 0, booked, search.positions(), gains * np.nan if taught is None else taught]
+    return np.column_stack([spec.matrix(shortlist)[0], *labels, shown | ~shown.any()]).astype(np.float32)
 
 
 class Store:
     """Memory holds 24 bytes for each search. The files are made once, and reused while the logs stand."""
 
-    def __init__(self, logs: Sequence[Path], spec: FeatureSpec, cache: Path) -> None:
-        self._path = _cached(cache, logs, spec.model_dump(), ".rows")
+    def __init__(self, logs: Sequence[Path], spec: FeatureSpec, cache: Path, scores: str | None = None) -> None:
+        self._path = _cached(cache, logs, [spec.stored(), scores], ".rows")
         self._width = len(spec.columns) + LABELS
         if not (self._path.exists() and self._path.with_suffix(".index").exists()):
-            self._write(logs, spec)
+            self._write(logs, spec, scores)
         index = np.fromfile(self._path.with_suffix(".index"), np.int64).reshape(-1, 3)
         self._ends, self.days, self._kinds = index.T
 
-    def _write(self, logs: Sequence[Path], spec: FeatureSpec) -> None:
+    def _write(self, logs: Sequence[Path], spec: FeatureSpec, scores: str | None) -> None:
         index, end = array("q"), 0
         with replacing(self._path) as scratch, scratch.open("wb") as file:
             for where, search in _reading(logs, "Computing features"):
                 with naming(where):
-                    file.write(feature_rows(search, spec).tobytes())
+                    file.write(feature_rows(search, spec, scores).tobytes())
                 end += len(search.candidates)
                 day = search.query.searched_on if search.query else None
                 index.extend((end, day_number(day) if day else UNDATED, _KINDS[search.kind]))
@@ -81,7 +109,7 @@ class Store:
         """A search that states no kind counts as either."""
         return np.asarray((kind == "all") | (self._kinds == 0) | (self._kinds == _KINDS.get(kind)))
 
-    def read(self, searches: NDArray[np.intp]) -> Iterator[Matrix]:
+    def read(self, searches: NDArray[np.intp], unshown: bool = False) -> Iterator[Matrix]:
         """Each search's rows. Read, not mapped, so that they do not count as this process's memory."""
         with self._path.open("rb", buffering=0) as file:
             for search in searches.tolist():
@@ -89,4 +117,4 @@ class Store:
                 rows = np.empty((self._ends[search] - start, self._width), np.float32)
                 file.seek(start * rows.strides[0], os.SEEK_SET)
                 file.readinto(rows.data.cast("B"))
-                yield rows
+                yield rows if unshown or rows[:, _SHOWN].all() else rows[rows[:, _SHOWN] > 0]

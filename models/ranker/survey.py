@@ -1,64 +1,123 @@
 """A first pass over the logs, which decides the model's inputs."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
 
-from skydew.errors import InvalidValueError
-from skydew.models.ranker.logs.search import Search
-from skydew.ranking.features import FeatureSpec, Kind, category, given_extras
-from skydew.ranking.flight_features import flight_features
-from skydew.ranking.offers import Offers
+from skydew.errors import InvalidValueError, naming
+from skydew.models.ranker.recipe import Inputs
+from skydew.ranking.extras import category, given_extras, means_no_number
+from skydew.ranking.features import FeatureSpec, Kind
+from skydew.ranking.flight_features import flight_columns
 from skydew.ranking.places import tidy
-from skydew.ranking.request import Candidate, Outbound, Query, User
+from skydew.ranking.search_log import Search
 
+_log = logging.getLogger(__name__)
 _MAX_VALUES = 5000
 _MAX_EXTRAS = 2000
+# Text that is rarer than this among numbers is a slip, not a code.
+_STRAY_SHARE = 0.01
 
 
-def _flight_columns() -> tuple[list[str], list[str]]:
-    offers = Offers([Candidate("", "PEK", "NRT", 1.0, Outbound(departure="2027-01-01"))], Query(), [0])
-    context, costs = flight_features(offers, Query(), User())
-    return list(context), list(costs)
+def _is_numeral(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+@dataclass
+class _Extra:
+    """What the logs hold of one feature."""
+
+    values: Counter[str] = field(default_factory=Counter)
+    numbers: int = 0
+    words: int = 0
+    first_word: str = ""
+    lengths: set[int] = field(default_factory=set)
+
+    def add(self, value: Any, where: str) -> None:
+        if isinstance(value, list):
+            self.lengths.update([len(value)] if value else [])
+            return
+        if not isinstance(value, str):
+            self.numbers += 1
+        elif not means_no_number(value) and not _is_numeral(value):
+            self.words, self.first_word = self.words + 1, self.first_word or f"{value!r:.60} at {where}"
+        if isinstance(value, str) or float(value).is_integer():
+            self.values[category(value)] += 1
+            # An id-like feature must not make memory grow with the logs.
+            if len(self.values) > 4 * _MAX_VALUES:
+                self.values = Counter(dict(self.values.most_common(_MAX_VALUES)))
+
+    def kind(self, name: str) -> Kind:
+        if self.lengths:
+            if len(self.lengths) > 1 or self.numbers or self.words:
+                raise InvalidValueError(f"{name} is a vector, but not always of one length; leave a missing one null")
+            return "vector"
+        if not (self.numbers and self.words):
+            return "number" if self.numbers else "category"
+        found = f"{name} holds {self.numbers:,} numbers, but also text such as {self.first_word}"
+        if self.words < _STRAY_SHARE * self.numbers:
+            raise InvalidValueError(f"{found}; mend that, or list the feature in data.categories")
+        _log.warning("%s, so it is a category; list it in data.categories to confirm that", found)
+        return "category"
 
 
 def _commonest(counts: Counter[str]) -> list[str]:
     return sorted(value for value, _ in counts.most_common(_MAX_VALUES))
 
 
-def survey(searches: Iterable[Search], wanted: list[str] | None) -> FeatureSpec:
-    """`wanted` names the extra features to declare; None declares all. One with any text is a category."""
-    values: dict[str, Counter[str]] = defaultdict(Counter)
-    extras: dict[str, Kind] = {}
-    wanted = wanted and [name.casefold() for name in wanted]
-    for search in searches:
-        for each in search.candidates:
-            if each.destination and each.outbound:
-                values["place"][tidy(each.destination)] += 1
-                for carrier in (each.outbound.carrier, each.inbound and each.inbound.carrier):
-                    for code in [carrier] if isinstance(carrier, str) else carrier or ():
-                        values["carrier"][tidy(code)] += 1
-        for scope, objects in given_extras(*search.parts()).items():
-            for key, value in (item for each in objects for item in each.items()):
-                name = f"{scope}.{key}"
-                if value is None or (wanted is not None and name not in wanted):
-                    continue
-                extras[name] = "category" if isinstance(value, str) else extras.get(name, "number")
-                if isinstance(value, str) or float(value).is_integer():
-                    counts = values[f"extra.{name}"]
-                    counts[category(value)] += 1
-                    # An id-like feature must not make memory grow with the logs.
-                    if len(counts) > 4 * _MAX_VALUES:
-                        values[f"extra.{name}"] = Counter(dict(counts.most_common(_MAX_VALUES)))
-        if len(extras) > _MAX_EXTRAS:
+def _count_flights(search: Search, values: dict[str, Counter[str]]) -> None:
+    for each in search.candidates:
+        if each.destination and each.outbound:
+            values["place"][tidy(each.outbound.destination or each.destination)] += 1
+            for carrier in (each.outbound.carrier, each.inbound and each.inbound.carrier):
+                for code in [carrier] if isinstance(carrier, str) else carrier or ():
+                    values["carrier"][tidy(code)] += 1
+
+
+def _spec(flights: dict[str, Counter[str]], found: dict[str, _Extra], inputs: Inputs) -> FeatureSpec:
+    kinds = {name: "category" if name in inputs.categories else found[name].kind(name) for name in sorted(found)}
+    context, costs = map(list, flight_columns() if flights else ((), ()))
+    categories = {name: _commonest(flights[name]) for name in ("place", "carrier") if flights}
+    lengths = {name: min(found[name].lengths) for name, kind in kinds.items() if kind == "vector"}
+    for name, kind in kinds.items():
+        if name in (*inputs.lower_is_better, *inputs.higher_is_better):
+            if kind != "number":
+                raise InvalidValueError(f"{name} is a {kind}, and only a number can be lower or higher")
+            costs.append(f"extra.{name}" if name in inputs.lower_is_better else f"negated.{name}")
+            context.append(f"known.{name}")
+        elif kind == "category":
+            categories[f"extra.{name}"] = _commonest(found[name].values)
+        else:
+            roles = [f"element{index}" for index in range(lengths[name])] if kind == "vector" else ["extra"]
+            context += [f"{role}.{name}" for role in (*roles, "known")]
+    return FeatureSpec(
+        flights=bool(flights), context=context, costs=costs, categories=categories, extras=kinds, lengths=lengths
+    )
+
+
+def survey(searches: Iterable[tuple[str, Search]], inputs: Inputs) -> FeatureSpec:
+    """Each search comes after its file and line."""
+    flights: dict[str, Counter[str]] = defaultdict(Counter)
+    found: dict[str, _Extra] = defaultdict(_Extra)
+    for where, search in searches:
+        _count_flights(search, flights)
+        with naming(where):
+            given = given_extras(*search.parts())
+        for name, values in given.items():
+            for value in values if inputs.features is None or name in inputs.features else ():
+                if value is not None:
+                    found[name].add(value, where)
+        if len(found) > _MAX_EXTRAS:
             raise InvalidValueError(f"the logs hold over {_MAX_EXTRAS} features; list the useful ones in data.features")
-    if missing := sorted(set(wanted or []) - extras.keys()):
-        raise InvalidValueError(f"data.features names {missing[0]}, which has no value in the logs")
-    flights = "place" in values
-    if not flights and not extras:
+    for key in Inputs.model_fields:
+        if missing := sorted(set(getattr(inputs, key) or ()) - found.keys()):
+            raise InvalidValueError(f"data.{key} names {missing[0]}, which has no value in the logs")
+    if not flights and not found:
         raise InvalidValueError("the logs hold neither flights (origin, destination, price, outbound) nor features")
-    extras = dict(sorted(extras.items()))
-    context, costs = _flight_columns() if flights else ([], [])
-    context += [f"{role}.{name}" for name, kind in extras.items() if kind == "number" for role in ("extra", "known")]
-    names = ["place", "carrier"] * flights + [f"extra.{name}" for name, kind in extras.items() if kind == "category"]
-    categories = {name: _commonest(values[name]) for name in names}
-    return FeatureSpec(flights=flights, context=context, costs=costs, categories=categories, extras=extras)
+    return _spec(flights, found, inputs)

@@ -1,4 +1,4 @@
-"""The outermost ASGI app: request ids, the API key, and the inference routes.
+"""The outermost ASGI app: request ids, the API key, the inference routes and `/feedback`.
 
 Those bypass FastAPI, whose routing and middleware would cost more than the rest of a refusal.
 """
@@ -9,19 +9,23 @@ import random
 import re
 from time import perf_counter, thread_time
 
+import msgspec
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from skydew.errors import SkydewError
 from skydew.service.board import SUPERVISOR, Board, Gauge
 from skydew.service.http.inference import Inference, Target
+from skydew.service.http.uploads import Upload
 from skydew.service.monitoring.recorder import Exchange, Recorder
 from skydew.service.problems import Headers, RefusalError, Reply, internal_error, problem
 from skydew.service.scheduling.refusals import RefusalPace
+from skydew.service.served.feedback import feedback_lines
 from skydew.service.served.routing import ENDPOINTS
-from skydew.service.settings import Settings
+from skydew.service.settings import Settings, variable
 
 _TARGETS = {f"/{endpoint}": Target(f"/{endpoint}", task) for task, endpoint in ENDPOINTS.items()}
 _TARGETS["/playground/preview"] = Target("/playground/preview", "detector", preview=True)
+_FEEDBACK = _TARGETS["/feedback"] = Target("/feedback")
 _OPEN_INFERENCE = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
 # The pages hold no data, and a browser cannot send the key when it opens them.
 _OPEN_PATHS = re.compile(r"/(healthz|readyz|v2/health/(live|ready)|metrics|docs|openapi\.json|static/.*)?")
@@ -43,6 +47,7 @@ class Gateway:
     def __init__(self, settings: Settings, board: Board, inference: Inference, recorder: Recorder, pages: ASGIApp):
         self._key = settings.api_key.get_secret_value().strip().encode() if settings.api_key else None
         self._inference, self._recorder, self._pages = inference, recorder, pages
+        self._settings, self._board = settings, board
         self._supervisor, self._refusals = board.gauges(SUPERVISOR), RefusalPace()
 
     @property
@@ -87,12 +92,27 @@ class Gateway:
         state = {"request_id": request_id, "draining": self._draining}
         await self._pages({**scope, "method": method, "state": state}, receive, with_headers)
 
+    async def _take_feedback(self, exchange: Exchange, receive: Receive) -> Reply:
+        if not (journal := self._recorder.journal):
+            raise RefusalError("not_found", f"this service keeps no journal; set {variable('journal')} to a folder")
+        upload = Upload(self._settings, self._board, "max_feedback_bytes", exchange.headers, receive)
+        try:
+            lines, answer = feedback_lines(await upload.read(self._settings.max_feedback_bytes))
+        finally:
+            upload.release()
+        if lines and not journal.add(lines):
+            raise RefusalError("overloaded", "the journal has no room for these events now; send them again")
+        return Reply.of(202, "application/json", msgspec.json.encode(answer))
+
     async def _infer(self, exchange: Exchange, target: Target, scope: Scope, receive: Receive, send: Send) -> None:
         code, request_id = None, exchange.request_id
         try:
             self._check_key(exchange.headers)
             connection = scope["state"]["connection"]
-            reply = await self._inference.answer(exchange, target, scope["query_string"], receive, connection)
+            if target is _FEEDBACK:
+                reply = await self._take_feedback(exchange, receive)
+            else:
+                reply = await self._inference.answer(exchange, target, scope["query_string"], receive, connection)
         except Exception as error:
             fault = error if isinstance(error, SkydewError) else internal_error(request_id)
             code, reply = fault.code, problem(fault, request_id, target.route)

@@ -113,7 +113,7 @@ class Inference:
                 outcome = await self._bulk.answer(exchange, order, body, upload, models, via.gone)
         finally:
             upload.release()
-        exchange.size, exchange.seconds = outcome.size, outcome.seconds
+        exchange.size, exchange.seconds, exchange.remains = outcome.size, outcome.seconds, outcome.remains
         return outcome.reply
 
     async def _answer_here(

@@ -1,4 +1,4 @@
-"""The OpenAPI description of `/detect` and `/rank`, from the types that check and answer them."""
+"""The OpenAPI description of `/detect`, `/rank` and `/feedback`, from the types that check and answer them."""
 
 from typing import Any
 
@@ -6,10 +6,12 @@ import msgspec
 
 from skydew.detection.options import DetectOptions
 from skydew.detection.results import DetectResponse
+from skydew.ranking.journal import Event
 from skydew.ranking.request import RankRequest
 from skydew.ranking.response import RankResponse
 from skydew.ranking.sample import sample_search
 from skydew.service.problems import MEDIA_TYPE, Problem
+from skydew.service.served.feedback import Accepted
 from skydew.service.settings import MAX_DEADLINE_MS
 
 Json = dict[str, Any]
@@ -111,10 +113,29 @@ def _rank() -> Json:
     }
 
 
+def _feedback() -> Json:
+    event = {"$ref": _SCHEMAS + "Event"}
+    body = {
+        "schema": {"anyOf": [event, {"type": "array", "items": event}]},
+        "example": {"search_id": "s1", "id": "offer-0", "event": "click"},
+    }
+    responses = problem_responses(*_MEANINGS)
+    responses["404"]["description"] = "The service keeps no journal"
+    return {
+        "operationId": "feedback",
+        "summary": "Record impressions, clicks and bookings",
+        "description": "One event or a list. Repeated, late and early events are harmless.",
+        "requestBody": {"required": True, "content": {"application/json": body}},
+        "responses": {"202": {"description": "Queued", "content": _content("application/json", "Accepted")}}
+        | responses,
+    }
+
+
 def add_inference_routes(spec: Json) -> None:
-    kinds = [DetectResponse, RankRequest, RankResponse, Problem]
+    kinds = [DetectResponse, RankRequest, RankResponse, Event, Accepted, Problem]
     _, schemas = msgspec.json.schema_components(kinds, ref_template=_SCHEMAS + "{name}")
-    spec["paths"] = {"/detect": {"post": _detect()}, "/rank": {"post": _rank()}} | spec["paths"]
+    routes = {"/detect": _detect(), "/rank": _rank(), "/feedback": _feedback()}
+    spec["paths"] = {path: {"post": route} for path, route in routes.items()} | spec["paths"]
     spec["components"] = {"schemas": schemas, "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
     # The key is needed only where the service has one.
     spec["security"] = [{}, {"key": []}]

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from skydew.service.board import BULK, Board, Counts, Gauge, Key
-from skydew.service.monitoring import metrics
+from skydew.service.monitoring import drift, metrics
 from skydew.service.served.catalogue import Catalogue
 
 _SUMMED = ("process_resident_memory_bytes", "process_virtual_memory_bytes", "process_cpu_seconds", "process_open_fds")
@@ -40,6 +40,7 @@ class Exposition(Collector):
         queued = board.total(Gauge.QUEUED_ONLINE, BULK) + board.total(Gauge.QUEUED_PATIENT, BULK)
         yield GaugeMetricFamily("skydew_queued_requests", "Admitted and not yet started.", queued)
         yield GaugeMetricFamily("skydew_queued_bytes", "Request bodies in memory.", board.total(Gauge.BODY_BYTES))
+        yield from drift.families(found[drift.SERIES], self._catalogue().models.values())
         yield self._models()
         yield from self._processes()
 

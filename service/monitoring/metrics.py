@@ -46,4 +46,5 @@ SHADOWS = Series("skydew_shadow_requests", "Compared, skipped or failed.", (*_MO
 AGREEMENT = Series("skydew_shadow_agreement", "With the live model.", _MODEL, (0.25, 0.5, 0.75, 0.9, 0.99))
 RELOADS = Series("skydew_model_reloads", "Changed bundles.", ("task", "result"))
 RESTARTS = Series("skydew_process_restarts", "Processes that ended, stopped or hung.", ("role",))
-ALL = (REQUESTS, DURATIONS, STAGES, MODEL_REQUESTS, MODEL_DURATIONS, SHADOWS, AGREEMENT, RELOADS, RESTARTS)
+JOURNALLED = Series("skydew_journal_records", "Searches and events: written, or dropped and why.", ("result",))
+ALL = (REQUESTS, DURATIONS, STAGES, MODEL_REQUESTS, MODEL_DURATIONS, SHADOWS, AGREEMENT, RELOADS, RESTARTS, JOURNALLED)

@@ -1,15 +1,16 @@
-"""What is kept of each inference request: metrics, the objective, a line in the log and a trace."""
+"""What is kept of each inference request: metrics, the objective, a line in the log, a trace and the journal's line."""
 
 from dataclasses import dataclass, field
 from itertools import product
 
 from skydew.bundle import BUDGET_MS, Size
 from skydew.service.board import Board
-from skydew.service.monitoring import metrics
+from skydew.service.monitoring import drift, metrics
+from skydew.service.monitoring.journal import Journal
 from skydew.service.monitoring.logs import JsonLog
 from skydew.service.monitoring.slo import Objective
 from skydew.service.monitoring.tracing import Tracer, trace_id_in
-from skydew.service.served.model import ServedModel
+from skydew.service.served.model import Remains, ServedModel
 from skydew.service.served.routing import ENDPOINTS
 from skydew.service.settings import Settings
 
@@ -31,12 +32,16 @@ class Exchange:
     size: Size | None = None
     seconds: dict[str, float] = field(default_factory=dict)
     """By stage."""
+    remains: Remains = field(default_factory=Remains)
 
 
 class Recorder:
     def __init__(self, settings: Settings, board: Board, log: JsonLog) -> None:
         self._board, self._access_log = board, log if settings.access_log else None
         self.objective, self.tracer = Objective(board, settings.slo_window_seconds), Tracer.from_environment()
+        self.journal = Journal(settings.journal, settings.max_journal_bytes, board) if settings.journal else None
+        for result in ("written", "evicted", "queue_full", "too_large", "write_failed"):
+            metrics.JOURNALLED.declare(board, result)
         for endpoint, kind in product(ENDPOINTS.values(), _CLASSES.values()):
             metrics.DURATIONS.declare(board, endpoint, kind)
             for status in ("200", "500", "503"):
@@ -60,6 +65,9 @@ class Recorder:
             metrics.DURATIONS.add(board, endpoint, kind, value=seconds)
             for stage, spent in exchange.seconds.items():
                 metrics.STAGES.add(board, endpoint, kind, stage, value=spent)
+            drift.observe(board, model, exchange.remains.bins)
+        if self.journal and exchange.remains.journal:
+            self.journal.add(exchange.remains.journal)
 
     def log(self, exchange: Exchange, status: int, code: str | None, now: float) -> None:
         model, total = exchange.model, now - exchange.arrived

@@ -9,6 +9,7 @@ import socket
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -60,6 +61,7 @@ class _Bulk:
             received.write(message)
         order, body = await loop.run_in_executor(self._sizing, errand.order.settle, received.getvalue())
         received.close()
+        order = replace(order, call=replace(order.call, live=errand.live is None))
         model = await self._model(order.model, errand.identities[order.model], line)
         job = await loop.run_in_executor(self._sizing, Job, order, body, model, message)
         job.ticket.online = False

@@ -73,9 +73,13 @@ class _Front:
         server = Server(self._gateway, listener, self._board, settings.upload_timeout_seconds)
         while supervised.is_alive() and not 0 < self._board.gauges(SUPERVISOR)[Gauge.CLOSES_AT] <= perf_counter():
             self._board.own[Gauge.HEARTBEAT] = perf_counter()
+            if self._recorder.journal:
+                self._recorder.journal.report()
             await asyncio.sleep(HEARTBEAT_SECONDS)
         self._board.own[Gauge.HEARTBEAT] = 0
         await server.close(settings.shutdown_seconds if supervised.is_alive() else _ORPHAN_SECONDS)
+        if self._recorder.journal:
+            self._recorder.journal.close()
         if self._recorder.tracer:
             self._recorder.tracer.close()
 

@@ -10,7 +10,7 @@ from skydew.service.problems import Reply
 from skydew.service.scheduling.forecast import Ticket
 from skydew.service.served import open_inference
 from skydew.service.served.kinds import KINDS
-from skydew.service.served.model import Call, Prediction, ServedModel
+from skydew.service.served.model import Call, Prediction, Remains, ServedModel
 from skydew.service.served.open_inference import Envelope
 from skydew.service.served.routing import pick
 from skydew.stages import Stages
@@ -54,6 +54,7 @@ class Outcome(NamedTuple):
     size: Size
     seconds: dict[str, float]
     """By stage."""
+    remains: Remains
 
 
 def is_hurried(call: Call) -> bool:
@@ -83,5 +84,6 @@ class Job:
             reply = open_inference.wrap(prediction, envelope, self._model, student)
         else:
             reply = Reply.of(200, *prediction.encode())
+        remains = prediction.remains() if self._order.call.live else Remains()
         stages.lap("encode")
-        return Outcome(reply, student, stages.seconds), prediction
+        return Outcome(reply, student, stages.seconds, remains), prediction

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
 
-from skydew.bundle import Bundle, Size, checksum
+from skydew.bundle import Bundle, Histogram, Size, checksum
 from skydew.detection.imagery.image import Mapper
 from skydew.errors import BundleError
 from skydew.runtime import Graph
@@ -30,6 +30,17 @@ class Call:
     deadline_ms: float | None = None
     preview: bool = False
     """The playground wants the image itself, in a form that browsers show."""
+    live: bool = True
+    """False for a shadow, which nobody is shown."""
+
+
+class Remains(NamedTuple):
+    """What the service keeps of a live answer."""
+
+    journal: bytes = b""
+    """Whole lines."""
+    bins: Sequence[int] = ()
+    """For each input in the model's `watched`."""
 
 
 class Prediction(ABC):
@@ -43,6 +54,9 @@ class Prediction(ABC):
 
     def notices(self) -> list[dict[str, Any]]:
         return []
+
+    def remains(self) -> Remains:
+        return Remains()
 
 
 class Work(NamedTuple):
@@ -75,6 +89,8 @@ class ServedModel(ABC):
     def __init__(self, name: str, bundle: Bundle, settings: Settings) -> None:
         self.name, self.manifest, self.settings = name, bundle.manifest, settings
         self.identity = f"{name} {checksum(bundle.manifest.model_dump_json().encode())}"
+        self.watched: Mapping[str, Histogram | None] = {}
+        """The inputs that are watched for drift, each with its distribution in training if the bundle keeps it."""
         self.graphs = self._load(bundle)
         self.costs = self._warm_up()
         """The seconds that the reference request takes."""

@@ -1,5 +1,8 @@
 """A ranker, as it is served."""
 
+import codecs
+import random
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,12 +14,14 @@ import numpy as np
 from skydew.bundle import Bundle, Size
 from skydew.detection.imagery.image import Mapper
 from skydew.errors import InvalidValueError, SkydewError
-from skydew.ranking.ranker import REFERENCE_CANDIDATES, Ranker
+from skydew.ranking.distribution import Watched
+from skydew.ranking.journal import SearchLine
+from skydew.ranking.ranker import REFERENCE_CANDIDATES, Ranker, Ranking
 from skydew.ranking.request import RankRequest, parse
-from skydew.ranking.response import RankResponse
 from skydew.ranking.sample import sample_search
+from skydew.ranking.search_log import Served
 from skydew.runtime import Graph
-from skydew.service.served.model import SMALL_BODY, Call, Prediction, ServedModel, Tensors, TensorSpec, Work
+from skydew.service.served.model import SMALL_BODY, Call, Prediction, Remains, ServedModel, Tensors, TensorSpec, Work
 from skydew.stages import Stages
 
 # Of parsed JSON, for each of its bytes. A list of zeros is the worst.
@@ -38,17 +43,35 @@ class _Asker(msgspec.Struct):
 
 @dataclass
 class _Ranking(Prediction):
-    answer: RankResponse
+    ranking: Ranking
+    body: bytes
+    watched: Watched
+    served: Served | None
+    """None without a journal."""
 
     def encode(self) -> tuple[str, bytes]:
-        return "application/json", msgspec.json.encode(self.answer)
+        return "application/json", msgspec.json.encode(self.ranking.answer)
 
     def tensors(self) -> Tensors:
-        rows = self.answer.ranking
-        return {"ids": np.array([row.id for row in rows], object), "scores": np.array([row.score for row in rows])}
+        rows = self.ranking.answer.ranking
+        ids = np.array([str(row.id) for row in rows], object)
+        return {"ids": ids, "scores": np.array([row.score for row in rows])}
+
+    def remains(self) -> Remains:
+        answer, scored, order = self.ranking
+        if scored is None:
+            return Remains()
+        bins = self.watched.bins(scored.shortlist, scored.matrix)
+        if self.served is None:
+            return Remains(bins=bins)
+        # The request is kept as it came: JSON has line breaks only between its values.
+        request = msgspec.Raw(self.body.removeprefix(codecs.BOM_UTF8).replace(b"\n", b" ").replace(b"\r", b" "))
+        places = np.array(scored.shortlist.numbers)[order].tolist()
+        line = SearchLine(answer.search_id, time.time(), self.served, places, scored.scores[order].tolist(), request)
+        return Remains(msgspec.json.encode(line) + b"\n", bins)
 
     def notices(self) -> list[dict[str, Any]]:
-        return [notice.to_dict() for notice in self.answer.warnings]
+        return [notice.to_dict() for notice in self.ranking.answer.warnings]
 
 
 class ServedRanker(ServedModel):
@@ -59,6 +82,8 @@ class ServedRanker(ServedModel):
 
     def _load(self, bundle: Bundle) -> dict[Size, Graph]:
         self._ranker = Ranker(bundle)
+        self._watched = Watched(self._ranker.spec, bundle.manifest.distribution)
+        self.watched = self._watched.trained
         return {"standard": self._ranker.graph}
 
     def reference_body(self) -> bytes:
@@ -93,7 +118,11 @@ class ServedRanker(ServedModel):
                 self._refuse_above_limit(len(parse(body, _Counted).candidates))
             request = parse(body, RankRequest)
             self._refuse_above_limit(len(request.candidates))
-            return _Ranking(self._ranker.order(request, stages))
+            share, temperature = self.settings.explore_share, self.settings.explore_temperature
+            drawn = call.live and random.random() < share
+            ranking = self._ranker.order(request, stages, temperature if drawn else None)
+            served = Served(self.name, self.manifest.version, share, temperature, drawn)
+            return _Ranking(ranking, body, self._watched, served if self.settings.journal else None)
 
         self.check(call.parameters)
         # Each candidate has one `outbound`.

@@ -36,26 +36,51 @@ def _show_ranker(found: dict[str, Any]) -> None:
     orders = found["orders"].items()
     _print_table({name: {k: f"{v['mean']:.3f} ± {v['margin']:.3f}" for k, v in row.items()} for name, row in orders})
     print(f"95% intervals, over the {found['scored']} of {found['searches']} searches that have feedback.")
+    if earned := found.get("would_earn"):
+        print(f"\nPer search, over the {earned['searches']} journalled searches, {earned['drawn']} in a drawn order:")
+        rows = earned["per_search"].items()
+        _print_table(
+            {n: {k: "{mean:.4f} ({low:.4f} to {high:.4f})".format(**v) for k, v in r.items()} for n, r in rows}
+        )
+        print(f"The {earned['clicks']} clicks count as {earned['effective_clicks']:.0f} once weighted.")
+        if not earned["drawn"]:
+            print(
+                "No order was drawn, so this assumes that rank k is looked at 1/k as often; set SKYDEW_EXPLORE_SHARE."
+            )
+        if earned["support"] < 0.995:
+            print(f"{1 - earned['support']:.0%} of the model's page is offers that were never shown. They count as 0.")
+
+
+def _evaluate_ranker(bundle: Bundle, logs: list[Path], kind: str, against: str | None) -> dict[str, Any]:
+    from skydew.models.ranker import evaluation
+    from skydew.ranking.ranker import Ranker
+
+    rival: evaluation.Rival = against
+    if against and (against == "ranker" or Path(against).is_dir()):
+        rival = Ranker.load(against if Path(against).is_dir() else None)
+    return evaluation.evaluate(Ranker(bundle), logs, kind, rival)
 
 
 def evaluate(
     bundle: BundleArgument,
-    data: Annotated[list[Path], typer.Argument(help="A detector's labels, or a ranker's logs.")],
+    data: Annotated[list[Path], typer.Argument(help="A detector's labels, or a ranker's logs or journal.")],
     images: Annotated[Path | None, typer.Option(help="The images, if not beside the labels.")] = None,
     label_format: Annotated[Literal["coco", "voc", "dota", "yolo"] | None, typer.Option()] = None,
     split: Annotated[Path | None, typer.Option(help="A list of the images to use.")] = None,
     names: Annotated[Path | None, typer.Option(help="YOLO's class names.")] = None,
     plots: Annotated[Path | None, typer.Option(metavar="DIR", help="For a detector's curves and mistakes.")] = None,
     kind: Annotated[Literal["exact", "fuzzy", "all"], typer.Option(help="The searches to score.")] = "all",
+    against: Annotated[
+        str | None, typer.Option(metavar="DIR|scores.NAME", help="Another ranker, or a column of the logs.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
 ) -> None:
     """Score a bundle on labelled data, through the serving path."""
     loaded = _bundle(bundle)
     if loaded.manifest.task == "ranker":
-        from skydew.models.ranker import evaluation
-        from skydew.ranking.ranker import Ranker
-
-        found, show = evaluation.evaluate(Ranker(loaded), data, kind), _show_ranker
+        found, show = _evaluate_ranker(loaded, data, kind, against), _show_ranker
+    elif against:
+        raise InvalidValueError("--against compares rankers")
     else:
         from skydew.detection.detector import Detector
         from skydew.models.detector.recipe import LabelSource

@@ -39,6 +39,7 @@ for command in (
     training.export,
     evaluating.evaluate,
     evaluating.inspect,
+    ranking.join,
     ranking.simulate,
     serving.loadtest,
 ):

@@ -1,4 +1,4 @@
-"""`skydew rank` and `skydew simulate`."""
+"""`skydew rank`, `skydew join` and `skydew simulate`."""
 
 import sys
 from pathlib import Path
@@ -19,7 +19,7 @@ def rank(
     vendor: Annotated[
         str | None, typer.Option("--from", metavar="VENDOR", help="The file is a response of amadeus, duffel or kiwi.")
     ] = None,
-    search: Annotated[Path | None, typer.Option(help="With --from: JSON with the query, user and top_k.")] = None,
+    search: Annotated[Path | None, typer.Option(help="With --from: JSON with the rest of the request.")] = None,
     top_k: Annotated[int | None, typer.Option(min=1, help="How many to return; by default, all.")] = None,
     bundle: BundleOption = None,
     output: OutputOption = None,
@@ -42,8 +42,26 @@ def rank(
         else:
             parsed = parse(_read(request), RankRequest)
         parsed.top_k = top_k or parsed.top_k
-        answer = ranker.order(parsed)
+        answer = ranker.order(parsed).answer
     write_json(answer, output)
+
+
+def join(
+    journal: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of SKYDEW_JOURNAL.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="LOG", help="A .jsonl, .csv or .parquet file.")],
+) -> None:
+    """Write the journal's searches, with their clicks and bookings, as a search log."""
+    from skydew.ranking.journal import SEGMENTS, Joined
+    from skydew.ranking.search_log import write_json_lines
+
+    if output.match(SEGMENTS) and output.parent.resolve() == journal.resolve():
+        raise InvalidValueError(f"{output} is named like the journal's own files; write the log elsewhere")
+    if output.suffix.lower() == ".jsonl":
+        write_json_lines(Joined(journal), output)
+    else:
+        from skydew.models.ranker.logs.writing import write_log
+
+        write_log(Joined(journal), output)
 
 
 def simulate(
@@ -52,6 +70,7 @@ def simulate(
     fuzzy: Annotated[int, typer.Option(min=0, help="Fuzzy searches.")] = 1000,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     position_bias: Annotated[bool, typer.Option(help="Without it, lists are shuffled: a fair test set.")] = True,
+    interactions: Annotated[bool, typer.Option(help="Add tastes that no weighted sum of costs expresses.")] = False,
 ) -> None:
     """Write simulated search logs."""
     from tqdm import tqdm
@@ -59,5 +78,5 @@ def simulate(
     from skydew.models.ranker.logs.writing import write_log
     from skydew.models.ranker.simulator import searches
 
-    made = tqdm(searches.simulate(exact, fuzzy, seed, position_bias), total=exact + fuzzy, delay=1, disable=None)
-    write_log((each.search for each in made), log)
+    made = searches.simulate(exact, fuzzy, seed, position_bias, interactions)
+    write_log((each.search for each in tqdm(made, total=exact + fuzzy, delay=1, disable=None)), log)

@@ -1,51 +1,39 @@
 """The matrix that a ranker reads. Training and serving both build it here."""
 
-import math
-from collections import Counter
-from collections.abc import Sequence
+import re
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, PositiveInt, model_validator
 
 from skydew.answers import Notice
-from skydew.errors import InvalidValueError
-from skydew.ranking.flight_features import Columns, flight_features
+from skydew.ranking.extras import category, given_extras, numbers, vectors
+from skydew.ranking.flight_features import Columns, flight_columns, flight_features
 from skydew.ranking.offers import Offers, listing
-from skydew.ranking.places import known_places, tidy
-from skydew.ranking.request import Candidate, Query, User
+from skydew.ranking.places import asked_for, known_countries, known_places
+from skydew.ranking.request import Query, User
+from skydew.ranking.shortlist import Shortlist
 
 Matrix = NDArray[np.float32]
-Kind = Literal["number", "category"]
+Kind = Literal["number", "category", "vector"]
 
-_LARGEST = 1e15
-
-
-def category(value: float | str | bool) -> str:
-    """A code such as 7 is the same category whether it comes as a number or as text."""
-    return (value.strip() if isinstance(value, str) else f"{value:.15g}").casefold()
+_EXTRA_COLUMN = re.compile(r"(?:extra|known|negated|element\d+)\.(.+?)#?", re.DOTALL)
 
 
-def _folded(features: dict[str, Any]) -> dict[str, Any]:
-    """Warehouses and spreadsheets change the case of column names, so it means nothing."""
-    folded = {key.casefold(): value for key, value in features.items()}
-    if len(folded) < len(features):
-        twice = Counter(key.casefold() for key in features).most_common(1)[0][0]
-        raise InvalidValueError(f"features: {twice!r:.60} is given twice, in different letter case")
-    return folded
-
-
-def given_extras(candidates: Sequence[Candidate], query: Query, user: User) -> dict[str, list[dict[str, Any]]]:
-    """The `features` objects in each scope; a scope with none is left out."""
-    own = [each.features for each in candidates]
-    scopes = {"query": [query.features], "user": [user.features], "candidate": own}
-    return {scope: [_folded(each or {}) for each in found] for scope, found in scopes.items() if any(found)}
+def extra_behind(column: str) -> str | None:
+    """The `scope.name` that a column is made from, if it is none of the flight's."""
+    found = _EXTRA_COLUMN.fullmatch(column)
+    return found[1] if found else None
 
 
 class FeatureSpec(BaseModel):
-    """A bundle's inputs. The matrix holds the context, then the costs, then each category's index."""
+    """A bundle's inputs. The matrix holds the context, then the costs, then each category's index.
+
+    A number gives the columns `extra.NAME`, `negated.NAME` and `known.NAME`; a vector, `element0.NAME` and so on,
+    and `known.NAME`; a category, `extra.NAME#`.
+    """
 
     flights: bool = True
     """False for a model that reads only `features`."""
@@ -55,6 +43,22 @@ class FeatureSpec(BaseModel):
     """The known values of each. They are counted from 1; 0 is unknown or missing."""
     extras: dict[str, Kind] = {}
     """Declared `features`, as `query.NAME`, `user.NAME` or `candidate.NAME`, in lower case."""
+    lengths: dict[str, PositiveInt] = Field(default_factory=dict)
+    """Of the vectors."""
+
+    @model_validator(mode="after")
+    def _has_only_columns_that_are_made(self) -> Self:
+        context, costs = flight_columns()
+        made = {*context, *costs, "place#", "carrier#"} if self.flights else set()
+        for name in self.extras:
+            made.update(self._extra_columns(name, [None]) if self.extras[name] != "category" else [f"extra.{name}#"])
+        if stale := [column for column in self.columns if column not in made]:
+            raise ValueError(f"this release makes no column {listing(stale)}; upgrade Skydew, or train the model again")
+        return self
+
+    def stored(self) -> dict[str, Any]:
+        """Without vectors, it is what earlier releases stored, so that their runs resume."""
+        return self.model_dump(exclude=None if self.lengths else {"lengths"})
 
     @cached_property
     def columns(self) -> list[str]:
@@ -64,28 +68,57 @@ class FeatureSpec(BaseModel):
     def _indices(self) -> dict[str, dict[str, int]]:
         return {name: {value: i for i, value in enumerate(values, 1)} for name, values in self.categories.items()}
 
-    def matrix(
-        self, candidates: Sequence[Candidate], query: Query, user: User, offers: Offers | None
-    ) -> tuple[Matrix, list[Notice]]:
-        """[candidates, columns], and warnings of what the model does not know."""
-        columns, warnings = self._extras(given_extras(candidates, query, user))
+    def matrix(self, shortlist: Shortlist) -> tuple[Matrix, list[Notice]]:
+        """[candidates, columns], and warnings of what the model does not know or was not told."""
+        offers, query, user = shortlist.offers, shortlist.query, shortlist.user
+        given, columns = given_extras(shortlist.candidates, query, user), Columns()
+        for name in given.keys() & self.extras.keys():
+            columns |= self._extra_columns(name, given[name])
+        warnings = self._mismatches(given)
         if offers is not None and self.flights:
-            context, costs = flight_features(offers, query, user)
+            context, costs = flight_features(shortlist, offers)
             places, carriers = self._indices["place"], self._indices["carrier"]
             columns |= context | costs
             columns["place#"] = np.array([places.get(c, 0) for c in offers.destination.codes])[offers.destination.rows]
             first = [carriers.get(codes[0], 0) if codes else 0 for codes in offers.carriers]
             columns["carrier#"] = np.array(first)[offers.carrier_rows]
             warnings += self._strangers(offers, query, user)
-        matrix = np.empty((len(self.columns), len(candidates)), np.float32)
+        matrix = np.empty((len(self.columns), len(shortlist)), np.float32)
         for row, name in zip(matrix, self.columns, strict=True):
             row[:] = columns.get(name, 0)
         matrix[np.isnan(matrix)] = 0
         return np.ascontiguousarray(matrix.T), warnings
 
+    def _extra_columns(self, name: str, values: list[Any]) -> Columns:
+        if self.extras[name] == "category":
+            known = self._indices[f"extra.{name}"]
+            return {f"extra.{name}#": [0 if value is None else known.get(category(value), 0) for value in values]}
+        if self.extras[name] == "vector":
+            elements = vectors(values, name, self.lengths.get(name, 1))
+            return {f"element{i}.{name}": each for i, each in enumerate(elements)} | {
+                f"known.{name}": ~np.isnan(elements[0])
+            }
+        found = numbers(values, name)
+        return {f"extra.{name}": found, f"negated.{name}": -found, f"known.{name}": ~np.isnan(found)}
+
+    def _mismatches(self, given: dict[str, list[Any]]) -> list[Notice]:
+        """A query or a user may well lack a feature, but a list in which no offer has one is most likely a fault."""
+        warnings = []
+        if undeclared := [name for name in given if name not in self.extras]:
+            message = f"the bundle does not declare the feature {listing(undeclared)}; ignored"
+            warnings.append(Notice("undeclared_feature", message))
+        own = [name for name in self.extras if name.startswith("candidate.")]
+        if missing := [name for name in own if all(value is None for value in given.get(name, ()))]:
+            blind = missing == own and not self.flights
+            effect = "the bundle reads nothing else, so all score alike" if blind else "ranked without it"
+            warnings.append(Notice("missing_feature", f"no offer has the feature {listing(missing)}; {effect}"))
+        return warnings
+
     def _strangers(self, offers: Offers, query: Query, user: User) -> list[Notice]:
-        named = [*(query.origins or []), *(query.destinations or []), *(user.recent_destinations or [])]
-        codes = {*offers.origin.codes, *offers.destination.codes, *map(tidy, named), tidy(user.home_airport or "")}
+        lists = (query.origins, query.destinations, query.excluded_places, user.recent_destinations)
+        named = asked_for([user.home_airport or "", *(code for codes in lists for code in codes or ())])
+        ends = (offers.origin, offers.destination, offers.return_from, offers.return_to)
+        codes = (named - known_countries()).union(*(end.codes for end in ends))
         unknown = {
             "place": codes.difference(known_places(), self._indices["place"], [""]),
             "carrier": {code for codes in offers.carriers for code in codes}.difference(self._indices["carrier"]),
@@ -95,29 +128,3 @@ class FeatureSpec(BaseModel):
             for kind, codes in unknown.items()
             if codes
         ]
-
-    def _extras(self, given: dict[str, list[dict[str, Any]]]) -> tuple[Columns, list[Notice]]:
-        columns: Columns = {}
-        undeclared = []
-        for scope, objects in given.items():
-            for key in sorted(set().union(*objects)):
-                name = f"{scope}.{key}"
-                if name not in self.extras:
-                    undeclared.append(name)
-                    continue
-                values = [each.get(key) for each in objects]
-                if self.extras[name] == "category":
-                    known = self._indices[f"extra.{name}"]
-                    columns[f"extra.{name}#"] = [0 if v is None else known.get(category(v), 0) for v in values]
-                else:
-                    numbers = np.array([_number(value, name) for value in values]).clip(-_LARGEST, _LARGEST)
-                    columns[f"extra.{name}"], columns[f"known.{name}"] = numbers, ~np.isnan(numbers)
-        message = f"the bundle does not declare the feature {listing(undeclared)}; ignored"
-        return columns, [Notice("undeclared_feature", message)] if undeclared else []
-
-
-def _number(value: float | str | bool | None, name: str) -> float:
-    try:
-        return math.nan if value is None else float(value)
-    except ValueError as error:
-        raise InvalidValueError(f"features: {name} is declared as a number (got {value!r:.60})") from error

@@ -8,6 +8,7 @@ A missing value is 0 beside a `known` flag of 0. Names are stored in bundles: ad
 change what one means.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from numpy.typing import NDArray
 
 from skydew.ranking.offers import Legs, Offers, amount
 from skydew.ranking.places import distance_km, tidy
-from skydew.ranking.request import Query, User
+from skydew.ranking.request import Candidate, Outbound, Query, User
+from skydew.ranking.shortlist import Shortlist
 from skydew.ranking.times import DAY, Column, day_number, distinct, weekday
 
 Columns = dict[str, Any]
@@ -32,16 +34,29 @@ def _above_lowest(values: Column, groups: NDArray[np.intp]) -> Column:
     return values - lowest[groups]
 
 
+def _above_least(values: Column) -> Column:
+    return np.asarray(values - np.fmin.reduce(values, axis=-1, keepdims=True))
+
+
+def _list_shape(destinations: NDArray[np.intp], days: Column) -> Column:
+    """[4, offers]: the list's size, destinations and days, and each destination's share of it."""
+    visits, shape = np.bincount(destinations), np.empty((4, len(days)))
+    places = np.count_nonzero(visits)
+    shape[:3].T[:] = len(days), places, 1 + days.max() - days.min()
+    shape[3] = visits[destinations] * places / len(days)
+    return np.log(shape)
+
+
 def _from_mean(values: Column) -> Column:
     known = values[~np.isnan(values)]
     return values - float(known.sum()) / max(1, len(known))
 
 
-def _cheaper(prices: Column) -> NDArray[np.intp]:
-    """How many offers cost less than each. Searching in order is much faster than at random."""
+def _cheaper(prices: Column) -> Column:
+    """The share of offers that cost less than each. Searching in order is much faster than at random."""
     order, counts = prices.argsort(), np.empty(len(prices), np.intp)
     counts[order] = prices[order].searchsorted(prices[order])
-    return counts
+    return counts / len(prices)
 
 
 def _leg_context(name: str, legs: Legs, days: Column) -> Columns:
@@ -62,10 +77,10 @@ def _leg_context(name: str, legs: Legs, days: Column) -> Columns:
     }
 
 
-def _trip_context(offers: Offers, season: NDArray[np.float32]) -> Columns:
+def _trip_context(shortlist: Shortlist, offers: Offers, season: NDArray[np.float32]) -> Columns:
     days_away = np.maximum(offers.return_day - offers.day, 0)
     between = np.log1p(np.maximum(offers.inbound.departure.local - offers.outbound.departure.local, 0) / 60)
-    visits = np.bincount(offers.destination.rows)
+    size, destinations, days, share = shortlist.relative(_list_shape, offers.destination.rows, offers.day)
     return {
         "trip.round": offers.round_trip,
         "trip.stay_known": days_away >= 0,
@@ -73,14 +88,14 @@ def _trip_context(offers: Offers, season: NDArray[np.float32]) -> Columns:
         "trip.same_day": days_away == 0,
         "trip.next_day": days_away == 1,
         "trip.saturday_night": weekday(offers.day + 1) + days_away >= 7,
-        "trip.stay_against_list": _from_mean(between),
-        "trip.days_after_first": np.log1p(offers.day - offers.day.min()),
+        "trip.stay_against_list": shortlist.relative(_from_mean, between),
+        "trip.days_after_first": np.log1p(shortlist.relative(_above_least, offers.day)),
         "season.sin": np.sin(season),
         "season.cos": np.cos(season),
-        "list.size": np.log(len(offers)),
-        "list.destinations": np.log(len(visits)),
-        "list.days": np.log1p(offers.day.max() - offers.day.min()),
-        "list.destination_share": np.log(visits * len(visits) / len(offers))[offers.destination.rows],
+        "list.size": size,
+        "list.destinations": destinations,
+        "list.days": days,
+        "list.destination_share": share,
     }
 
 
@@ -102,32 +117,33 @@ def _search_context(offers: Offers, query: Query, user: User) -> Columns:
     }
 
 
-def _costs(offers: Offers, user: User, routes: NDArray[np.intp], log_km: Column) -> Columns:
-    price = np.log(offers.price)
-    premium = price - price.min()
+def _costs(shortlist: Shortlist, offers: Offers, routes: NDArray[np.intp], log_km: Column) -> Columns:
+    price, user, relative = np.log(offers.price), shortlist.user, shortlist.relative
+    premium = relative(_above_least, price)
     typical = np.log(amount(user.typical_price, "user.typical_price")) if user.typical_price is not None else np.nan
     changes = np.array([max(0, len(set(codes)) - 1) for codes in offers.carriers])
     costs = {
         "price.over_cheapest": premium,
         "price.over_cheapest_root": np.sqrt(premium + 0.01) - 0.1,
-        "price.rank": _cheaper(offers.price) / len(offers),
-        "price.over_route": _above_lowest(price, routes),
-        "place.price_for_distance": _from_mean(price - FARE_EXPONENT * log_km),
+        "price.rank": relative(_cheaper, offers.price),
+        "price.over_route": relative(_above_lowest, price, routes),
+        "place.price_for_distance": relative(_from_mean, price - FARE_EXPONENT * log_km),
         "user.over_typical_price": np.maximum(price - typical, 0),
         "carrier.changes": changes[offers.carrier_rows],
     }
     for name, legs in (("outbound", offers.outbound), ("inbound", offers.inbound)):
         duration = np.log(legs.minutes)
+        slower, more_stops = relative(_above_least, np.array([duration, legs.stops]))
         costs |= {
-            f"{name}.over_fastest": duration - np.fmin.reduce(duration),
-            f"{name}.over_route": _above_lowest(duration, routes),
-            f"{name}.hours_over_route": _above_lowest(legs.minutes / 60, routes),
-            f"{name}.stops_over_fewest": legs.stops - np.fmin.reduce(legs.stops),
+            f"{name}.over_fastest": slower,
+            f"{name}.over_route": relative(_above_lowest, duration, routes),
+            f"{name}.hours_over_route": relative(_above_lowest, legs.minutes / 60, routes),
+            f"{name}.stops_over_fewest": more_stops,
         }
     return costs
 
 
-def flight_features(offers: Offers, query: Query, user: User) -> tuple[Columns, Columns]:
+def flight_features(shortlist: Shortlist, offers: Offers) -> tuple[Columns, Columns]:
     """The context and the costs, with NaN where a value is missing."""
     origins, destinations = offers.origin, offers.destination
     pairs, routes = distinct(origins.rows * len(destinations.codes) + destinations.rows)
@@ -141,13 +157,22 @@ def flight_features(offers: Offers, query: Query, user: User) -> tuple[Columns, 
     context = {
         "place.known": log_km > 0,
         "place.distance": log_km - 7,
-        "place.distance_against_list": _from_mean(log_km),
+        "place.distance_against_list": shortlist.relative(_from_mean, log_km),
         "place.domestic": domestic[routes],
         "place.eastwards": ((end[:, 1] - start[:, 1] + 180) % 360 - 180)[routes] / 90,
         "place.from_equator": np.abs(latitude),
         "place.winter": latitude * np.cos(season),
     }
-    context |= _trip_context(offers, season) | _search_context(offers, query, user)
+    context |= _trip_context(shortlist, offers, season) | _search_context(offers, shortlist.query, shortlist.user)
     context |= _leg_context("outbound", offers.outbound, offers.day)
     context |= _leg_context("inbound", offers.inbound, offers.return_day)
-    return context, _costs(offers, user, routes, log_km)
+    return context, _costs(shortlist, offers, routes, log_km)
+
+
+@cache
+def flight_columns() -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names of the context and of the costs."""
+    shortlist = Shortlist([Candidate("", "PEK", "NRT", 1.0, Outbound(departure="2027-01-01"))], Query(), User(), [0])
+    assert shortlist.offers
+    context, costs = flight_features(shortlist, shortlist.offers)
+    return tuple(context), tuple(costs)

@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from skydew.answers import Notice
 from skydew.errors import InvalidValueError
-from skydew.ranking.places import Place, airports_of, place, tidy
+from skydew.ranking.places import Place, asked_for, place, tidy
 from skydew.ranking.request import Candidate, Leg, Query
 from skydew.ranking.times import DAY, Column, Times, Zones, distinct, in_utc, read_times
 
 _Key = TypeVar("_Key", bound=Hashable)
 
 _LONGEST_LEG = 7 * DAY
+_WIDEST_ZONE_GAP = 26 * 60
 _DECIMAL = re.compile(r"\s*[0-9]+(\.[0-9]*)?\s*")
 _NO_LEG = Leg()
 
@@ -63,8 +64,20 @@ class Places(NamedTuple):
         return Zones([each.zone for each in self.distinct], self.rows)
 
     def among(self, codes: list[str]) -> NDArray[np.bool_]:
-        airports = airports_of(codes)
-        return np.array([not airports.isdisjoint(each.airports) for each in self.distinct])[self.rows]
+        wanted = asked_for(codes)
+        return np.array([not wanted.isdisjoint(each.names) for each in self.distinct])[self.rows]
+
+    def city_codes(self) -> NDArray[np.str_]:
+        return np.array([each.city for each in self.distinct])[self.rows]
+
+    def city_numbers(self) -> NDArray[np.intp]:
+        return factorise([each.city for each in self.distinct])[1][self.rows]
+
+    def unless_named(self, written: list[str | None]) -> "Places":
+        """Itself, where no row names another place."""
+        if not any(written):
+            return self
+        return Places.of([code or self.codes[row] for code, row in zip(written, self.rows.tolist(), strict=True)])
 
 
 class Legs(NamedTuple):
@@ -95,13 +108,14 @@ class Offers:
         self.warnings: list[Notice] = []
         self._check_currency(query)
         self.price = self._prices()
-        self.origin = Places.of([each.origin for each in candidates])
-        self.destination = Places.of([each.destination for each in candidates])
+        self.origin = Places.of([each.outbound.origin or each.origin for each in candidates])
+        self.destination = Places.of([each.outbound.destination or each.destination for each in candidates])
         outbound, inbound = [each.outbound for each in candidates], [each.inbound or _NO_LEG for each in candidates]
         self.round_trip = np.frombuffer(bytes([leg is not _NO_LEG for leg in inbound]), np.bool_)
-        here, there = self.origin.zones, self.destination.zones
-        self.outbound = self._legs(outbound, "outbound", here, there)
-        self.inbound = self._legs(inbound, "inbound", there, here)
+        self.return_from = self.destination.unless_named([leg.origin for leg in inbound])
+        self.return_to = self.origin.unless_named([leg.destination for leg in inbound])
+        self.outbound = self._legs(outbound, "outbound", self.origin.zones, self.destination.zones)
+        self.inbound = self._legs(inbound, "inbound", self.return_from.zones, self.return_to.zones)
         for row in np.flatnonzero(np.isnan(self.outbound.departure.local))[:1].tolist():
             raise InvalidValueError(f"{self._field(row, 'outbound.departure')}: is required")
         self.day = np.floor(self.outbound.departure.local / DAY)
@@ -114,6 +128,23 @@ class Offers:
 
     def __len__(self) -> int:
         return len(self.price)
+
+    def returns_before_leaving(self) -> NDArray[np.bool_]:
+        """Or before its stated arrival. A bare date, or an unknown time zone, gets the benefit of the doubt."""
+        out, back = self.outbound, self.inbound.departure
+        found = np.zeros(len(self), np.bool_)
+        rows = np.flatnonzero(back.local < np.fmax(out.departure.local, out.arrival.local) + _WIDEST_ZONE_GAP)
+        if not len(rows):
+            return found
+        allowance = np.where(back.timed[rows], 0, DAY - 1)
+        returns = in_utc(back, self.return_from.zones, rows) + allowance
+        for times, end, doubt in ((out.departure, self.origin, DAY), (out.arrival, self.destination, 0)):
+            stated = ~np.isnan(times.local[rows])
+            if stated.any():
+                gap = returns[stated] - in_utc(times, end.zones, rows[stated])
+                on_own_clocks = (back.local[rows] + allowance + doubt - times.local[rows])[stated]
+                found[rows[stated]] |= np.where(np.isnan(gap), on_own_clocks, gap) < 0
+        return found
 
     def _field(self, row: int, name: str) -> str:
         return f"candidates[{self._numbers[row]}].{name}"
@@ -150,7 +181,7 @@ class Offers:
         impossible = np.flatnonzero((minutes <= 0) | (minutes > _LONGEST_LEG))
         if len(impossible):
             minutes[impossible] = np.nan
-            ids = listing([self._candidates[row].id for row in impossible.tolist()])
+            ids = listing([str(self._candidates[row].id) for row in impossible.tolist()])
             message = f"the {name} leg of {ids} takes no time or over a week, so its duration counts as missing"
             self.warnings.append(Notice("impossible_duration", message))
         return Legs(departure, arrival, minutes, _numbers([leg.stops for leg in legs]))

@@ -16,8 +16,18 @@ Code = Annotated[str, Meta(min_length=1, max_length=16)]
 Codes = Annotated[list[Code], Meta(max_length=1000)]
 Time = Annotated[str, Meta(max_length=40, description="ISO 8601: local to its airport, with an offset, or a date.")]
 Amount = Annotated[float, Meta(gt=0)] | Annotated[str, Meta(max_length=40, description="A decimal, such as 120.58.")]
-Nights = Annotated[int, Meta(ge=0, le=10_000)]
-Features = Annotated[dict[str, float | str | bool | None], Meta(description="Extra inputs that the bundle declares.")]
+Id = Annotated[str, Meta(max_length=1024)] | int
+# Data frames and many JSON writers spell 3 as 3.0.
+Count = Annotated[int, Meta(ge=0, le=10_000)] | Annotated[float, Meta(ge=0, le=10_000, multiple_of=1)]
+Stops = Annotated[int, Meta(ge=0, le=100)] | Annotated[float, Meta(ge=0, le=100, multiple_of=1)]
+Limit = Annotated[int, Meta(ge=1)] | Annotated[float, Meta(ge=1, multiple_of=1)]
+Weekdays = Annotated[list[Code], Meta(max_length=64, description="mon, tue and so on.")]
+_Hour = Annotated[float, Meta(ge=0, le=24)]
+Hours = Annotated[tuple[_Hour, _Hour], Meta(description="First and last, in local time; [22, 6] passes midnight.")]
+_Vector = Annotated[list[float], Meta(max_length=4096)]
+Features = Annotated[
+    dict[str, float | str | bool | _Vector | None], Meta(description="Extra inputs that the bundle declares.")
+]
 
 
 class Part(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -25,13 +35,15 @@ class Part(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=Fa
 
 
 class Leg(Part):
-    """One direction of a trip. `duration_minutes` wins over the two times."""
+    """One direction of a trip. `duration_minutes` wins over the two times, and its airports over the offer's."""
 
     departure: Time | None = None
     arrival: Time | None = None
     duration_minutes: float | None = None
-    stops: Annotated[int, Meta(ge=0, le=100)] | None = None
+    stops: Stops | None = None
     carrier: Code | Annotated[list[Code], Meta(max_length=32)] | None = None
+    origin: Code | None = None
+    destination: Code | None = None
 
 
 class Outbound(Leg, kw_only=True):
@@ -43,7 +55,7 @@ class Outbound(Leg, kw_only=True):
 class Candidate(Part):
     """An offer. Places are IATA airport or city codes."""
 
-    id: Annotated[str, Meta(max_length=1024)]
+    id: Id
     origin: Code
     destination: Code
     price: Amount
@@ -54,19 +66,24 @@ class Candidate(Part):
 
 
 class Query(Part):
-    """What was searched for. Bounds are inclusive, and an empty list means any."""
+    """What was searched for. Bounds are inclusive, and an empty list means any. Places may be countries."""
 
     searched_on: date | None = None
     origins: Codes | None = None
     destinations: Codes | None = None
     depart_from: date | None = None
     depart_to: date | None = None
-    weekdays: Annotated[list[Code], Meta(max_length=64, description="Of departure: mon, tue and so on.")] | None = None
-    min_nights: Nights | None = None
-    max_nights: Nights | None = None
+    weekdays: Weekdays | None = None
+    min_nights: Count | None = None
+    max_nights: Count | None = None
     max_price: Amount | None = None
     currency: Code | None = None
     features: Features | None = None
+    max_stops: Stops | None = None
+    return_weekdays: Weekdays | None = None
+    depart_hours: Hours | None = None
+    return_hours: Hours | None = None
+    excluded_places: Codes | None = None
 
 
 class User(Part):
@@ -80,13 +97,23 @@ class User(Part):
     id: str | int | None = None
 
 
+class Diversity(Part):
+    """Offers past a cap move behind the others. A trip is two cities and its dates."""
+
+    max_per_destination: Limit | None = None
+    max_per_trip: Limit | None = None
+
+
 class RankRequest(Part):
     """A search and its offers, all in one currency."""
 
     candidates: list[Candidate]
     query: Query | None = None
     user: User | None = None
-    top_k: Annotated[int, Meta(ge=1, description="How many to return; by default, all.")] | None = None
+    top_k: Annotated[Limit | None, Meta(description="How many to return; by default, all.")] = None
+    search_id: Annotated[Id | None, Meta(description="For `/feedback`; by default, one is made up.")] = None
+    diversity: Diversity | None = None
+    explain: Annotated[bool | None, Meta(description="Give each row the parts of its score.")] = None
 
 
 def _reworded(error: msgspec.ValidationError) -> InvalidValueError:

@@ -3,18 +3,26 @@
 from skydew.answers import Answer, ModelId, Notice
 
 
-class Ranked(Answer, gc=False):
-    """`unmet` names the query's fields that the candidate breaks. Scores compare within one response."""
+class Ranked(Answer, gc=False, omit_defaults=True):
+    """`unmet` names what the candidate breaks of the query. Scores compare among those that meet it."""
 
-    id: str
+    id: str | int
     score: float
     probability: float
     unmet: list[str]
+    explanation: dict[str, float] | None = None
 
 
-class RankResponse(Answer):
-    """Candidates that meet the query come first, then by score, then by id."""
+class RankResponse(Answer, eq=False):
+    """Candidates that meet the query come first, then those within `diversity`, then by score, then by id."""
 
     model: ModelId
     warnings: list[Notice]
     ranking: list[Ranked]
+    search_id: str | int = ""
+
+    def __eq__(self, other: object) -> bool:
+        """Without `search_id`, which is made up anew for each answer."""
+        if not isinstance(other, RankResponse):
+            return NotImplemented
+        return (self.model, self.warnings, self.ranking) == (other.model, other.warnings, other.ranking)

@@ -111,7 +111,7 @@ def _steady_offset(zone: str, span: int) -> float:
 
 
 def in_utc(times: Times, zones: Zones, rows: NDArray[np.intp]) -> Column:
-    """Of the given rows, which are all timed. NaN where the zone is unknown."""
+    """Of the given rows, which all have a date. NaN where the zone is unknown."""
     local, zone, count = times.local[rows], zones.rows[rows], len(zones.names)
     keys, inverse = distinct((local / _SPAN).astype(np.int64) * count + zone)
     offsets = np.array([_steady_offset(zones.names[key % count], key // count) for key in keys.tolist()])[inverse]

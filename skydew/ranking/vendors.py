@@ -2,14 +2,23 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, cast
 
 from skydew.errors import InvalidValueError
 
 Json = dict[str, Any]
 
 _DURATION = re.compile(r"P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?)?")
+_ERROR_KEYS = ("errors", "error", "fault", "faultstring", "param", "title", "detail", "message", "error_description")
+_KIWI_OLDER_NAMES = {
+    "local_departure": "dTime",
+    "local_arrival": "aTime",
+    "utc_departure": "dTimeUTC",
+    "utc_arrival": "aTimeUTC",
+}
+_KIWI_CABINS = {"M": "economy", "W": "premium_economy", "C": "business", "F": "first"}
+_KIWI_SELF_TRANSFER = ("vi_connection", "bags_recheck_required")
 
 
 def _minutes(duration: str | None) -> float | None:
@@ -32,10 +41,31 @@ def _leg(departure: str, arrival: str, minutes: float | None, carriers: Sequence
     )
 
 
-def _trip(legs: list[Json], **fields: Any) -> Json:
+def _fare(cabins: Sequence[str | None], bags: Sequence[int | None], self_transfer: bool | None) -> Json | None:
+    """From each segment's. The cabin and the bags are those that hold for the whole trip."""
+    named = {cabin.lower() for cabin in cabins if cabin}
+    fewest = min(cast(Sequence[int], bags)) if bags and None not in bags else None
+    cabin = "mixed" if len(named) > 1 else next(iter(named), None)
+    return _present(cabin=cabin, checked_bags=fewest, self_transfer=self_transfer) or None
+
+
+def _trip(legs: list[Json], ends: list[tuple[str, str]], **fields: Any) -> Json:
+    """`ends` are each leg's airports. The way back names its own where they are not those of the way out."""
     if len(legs) > 2:
         raise ValueError("it has more than two legs, and only one-way and round trips can be ranked")
-    return _present(**fields, outbound=legs[0], inbound=legs[1] if legs[1:] else None)
+    origin, destination = ends[0]
+    if legs[1:] and ends[1] != (destination, origin):
+        legs[1] |= _present(origin=ends[1][0], destination=ends[1][1])
+    trip = {"origin": origin, "destination": destination, "outbound": legs[0], "inbound": legs[1] if legs[1:] else None}
+    return _present(**fields, **trip)
+
+
+def _amadeus_fare(offer: Json) -> Json | None:
+    details = (offer.get("travelerPricings") or [{}])[0].get("fareDetailsBySegment") or []
+    allowed = (each.get("includedCheckedBags") for each in details)
+    # An allowance by weight is at least one bag.
+    bags = [each.get("quantity", int(bool(each.get("weight")))) if each else None for each in allowed]
+    return _fare([each.get("cabin") for each in details], bags, None)
 
 
 def _amadeus(offer: Json, response: Json) -> Json:
@@ -49,15 +79,26 @@ def _amadeus(offer: Json, response: Json) -> Json:
         dates = [offer["departureDate"], *filter(None, [offer.get("returnDate")])]
         name = "-".join([offer["origin"], offer["destination"], *dates])
         legs = [{"departure": day} for day in dates]
-        return _trip(legs, id=name, origin=offer["origin"], destination=offer["destination"], **money)
-    legs = []
+        there = offer["origin"], offer["destination"]
+        return _trip(legs, [there, there[::-1]], id=name, **money)
+    legs, ends = [], []
     for itinerary in offer["itineraries"]:
         segments = itinerary["segments"]
         times = segments[0]["departure"]["at"], segments[-1]["arrival"]["at"]
         legs.append(_leg(*times, _minutes(itinerary.get("duration")), [s.get("carrierCode") for s in segments]))
-    segments = offer["itineraries"][0]["segments"]
-    origin, destination = segments[0]["departure"]["iataCode"], segments[-1]["arrival"]["iataCode"]
-    return _trip(legs, id=str(offer["id"]), origin=origin, destination=destination, **money)
+        ends.append((segments[0]["departure"]["iataCode"], segments[-1]["arrival"]["iataCode"]))
+    return _trip(legs, ends, id=str(offer["id"]), **money, features=_amadeus_fare(offer))
+
+
+def _duffel_fare(offer: Json) -> Json | None:
+    seats = [(segment.get("passengers") or [{}])[0] for part in offer["slices"] for segment in part["segments"]]
+    bags = [
+        sum(bag["quantity"] for bag in seat["baggages"] if bag["type"] == "checked")
+        if seat.get("baggages") is not None
+        else None
+        for seat in seats
+    ]
+    return _fare([seat.get("cabin_class") for seat in seats], bags, None)
 
 
 def _duffel(offer: Json, _response: Json) -> Json:
@@ -67,23 +108,49 @@ def _duffel(offer: Json, _response: Json) -> Json:
         carriers = [(segment.get("marketing_carrier") or {}).get("iata_code") for segment in segments]
         times = segments[0]["departing_at"], segments[-1]["arriving_at"]
         legs.append(_leg(*times, _minutes(part.get("duration")), carriers))
-    places = {end: offer["slices"][0][end]["iata_code"] for end in ("origin", "destination")}
-    return _trip(legs, id=offer["id"], **places, price=offer["total_amount"], currency=offer.get("total_currency"))
+    ends = [(part["origin"]["iata_code"], part["destination"]["iata_code"]) for part in offer["slices"]]
+    money = {"price": offer["total_amount"], "currency": offer.get("total_currency")}
+    return _trip(legs, ends, id=offer["id"], **money, features=_duffel_fare(offer))
+
+
+def _kiwi_time(segment: Json, name: str) -> datetime:
+    """Its local times pose as UTC: with a Z, or in its older format as Unix times."""
+    if name not in segment and (older := _KIWI_OLDER_NAMES[name]) in segment:
+        return datetime.fromtimestamp(segment[older], UTC).replace(tzinfo=None)
+    return datetime.fromisoformat(segment[name][:19])
+
+
+def _kiwi_fare(offer: Json) -> Json | None:
+    route, prices = offer["route"], offer.get("bags_price")
+    flags = [offer.get("virtual_interlining"), *(each.get(key) for each in route for key in _KIWI_SELF_TRANSFER)]
+    stated = [flag for flag in flags if flag is not None]
+    free = None if prices is None else max((int(count) for count, price in prices.items() if price == 0), default=0)
+    cabins = [_KIWI_CABINS.get(each.get("fare_category")) for each in route]
+    return _fare(cabins, [free], any(stated) if stated else None)
 
 
 def _kiwi(offer: Json, response: Json) -> Json:
-    legs = []
+    legs, ends = [], [(offer["flyFrom"], offer["flyTo"])]
     for direction in (0, 1):
         if segments := [segment for segment in offer["route"] if segment.get("return", 0) == direction]:
             first, last = segments[0], segments[-1]
-            took = datetime.fromisoformat(last["utc_arrival"]) - datetime.fromisoformat(first["utc_departure"])
-            # Its local times end in a Z, though they are not UTC.
-            times = first["local_departure"][:19], last["local_arrival"][:19]
+            took = _kiwi_time(last, "utc_arrival") - _kiwi_time(first, "utc_departure")
+            times = _kiwi_time(first, "local_departure").isoformat(), _kiwi_time(last, "local_arrival").isoformat()
             legs.append(_leg(*times, took.total_seconds() / 60, [segment.get("airline") for segment in segments]))
+            if direction:
+                ends.append((first.get("flyFrom", offer["flyTo"]), last.get("flyTo", offer["flyFrom"])))
     same = [code for code, price in offer.get("conversion", {}).items() if price == offer["price"]]
     currency = response.get("currency") or (same[0] if len(same) == 1 else None)
-    places = {"origin": offer["flyFrom"], "destination": offer["flyTo"]}
-    return _trip(legs, id=offer["id"], **places, price=offer["price"], currency=currency)
+    return _trip(legs, ends, id=offer["id"], price=offer["price"], currency=currency, features=_kiwi_fare(offer))
+
+
+def _reason(error: Any) -> str:
+    """The words of an error reply, however its vendor nests them."""
+    if isinstance(error, list):
+        return "; ".join(filter(None, map(_reason, error[:3])))
+    if isinstance(error, dict):
+        return ": ".join(filter(None, (_reason(error.get(key)) for key in _ERROR_KEYS)))
+    return error if isinstance(error, str) else ""
 
 
 _CONVERTERS: dict[str, Callable[[Json, Json], Json]] = {"amadeus": _amadeus, "duffel": _duffel, "kiwi": _kiwi}
@@ -96,6 +163,8 @@ def candidates_from(vendor: str, response: Mapping[str, Any] | Sequence[Any]) ->
         raise InvalidValueError(f"the vendor must be one of {', '.join(_CONVERTERS)} (got {vendor!r})")
     whole = dict(response) if isinstance(response, Mapping) else {"data": response}
     offers = whole.get("data")
+    if not offers and (reason := _reason(whole)):
+        raise InvalidValueError(f"{vendor} answered with an error: {reason!r:.400}")
     if isinstance(offers, dict):
         offers = offers.get("offers", offers.get("flightOffers", [offers]))
     if not isinstance(offers, list | tuple):
@@ -104,7 +173,7 @@ def candidates_from(vendor: str, response: Mapping[str, Any] | Sequence[Any]) ->
     for index, offer in enumerate(offers):
         try:
             candidates.append(convert(offer, whole))
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
             raise InvalidValueError(f"data[{index}] cannot be read as an offer of {vendor}: {cause}") from error
     return candidates

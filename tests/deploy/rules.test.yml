@@ -51,3 +51,21 @@ tests:
         exp_alerts:
           - exp_labels: { severity: ticket, role: front, instance: a }
             exp_annotations: { summary: a keeps losing its front processes; the log says how }
+  - name: lasting drift and dropped records open tickets, and a blip or the journal's bound does not
+    interval: 1m
+    input_series:
+      - { series: 'skydew_feature_drift{model="ranker", feature="candidate.features.fee"}', values: 0.02 2x9 }
+      - { series: 'skydew_feature_drift{model="ranker", feature="carrier"}', values: 0.02x5 0.4 0.4 0.4 0.02 }
+      - { series: 'skydew_journal_records_total{result="evicted"}', values: 0+100x9 }
+      - { series: 'skydew_journal_records_total{result="write_failed"}', values: 0x5 3x4 }
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: SkydewFeatureDrift
+        exp_alerts:
+          - exp_labels: { severity: ticket, model: ranker, feature: candidate.features.fee }
+            exp_annotations: { summary: candidate.features.fee no longer looks as it did when ranker was trained }
+      - eval_time: 8m
+        alertname: SkydewJournalDropping
+        exp_alerts:
+          - exp_labels: { severity: ticket, result: write_failed }
+            exp_annotations: { summary: "The journal is dropping records: write_failed" }

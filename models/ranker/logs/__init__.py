@@ -8,9 +8,10 @@ import numpy as np
 
 from skydew.errors import InvalidValueError, naming
 from skydew.models.ranker.logs.letor import read_letor
-from skydew.models.ranker.logs.search import Search
 from skydew.models.ranker.logs.tables import read_csv, read_parquet
+from skydew.ranking.journal import Joined, segments
 from skydew.ranking.request import parse
+from skydew.ranking.search_log import Search
 
 
 def _read_json_lines(path: Path) -> Iterator[tuple[str, Search]]:
@@ -50,9 +51,13 @@ def _refuse_split_searches(path: Path, hashes: "array[int]") -> None:
 
 
 def read_logs(paths: Sequence[Path]) -> Iterator[tuple[str, Search]]:
-    """Each search that has candidates, with its file and line."""
-    count = 0
-    for path in log_files(paths):
+    """Each search that has candidates, with its file and line. A journal's folder is joined as it is read."""
+    count, journals = 0, [path for path in paths if path.is_dir() and segments(path)]
+    for folder in journals:
+        for search in Joined(folder):
+            count += 1
+            yield f"{folder}, search {search.search_id!r:.60}", search
+    for path in log_files([path for path in paths if path not in journals]):
         hashes = array("q")
         try:
             for where, search in _READERS.get(path.suffix.lower(), read_letor)(path):

@@ -13,11 +13,22 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\
 _NUMERIC = re.compile(r"[-+]?[\d.,' \u00a0\u202f]*\d")
 _GROUPS = re.compile(r"(?<=\d)[' \u00a0\u202f](?=\d{3}(\D|$))")
 _CODE = re.compile(r"[^\s,;|\[\]{}\"']+")
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_VECTOR = re.compile(r"\[[-+\d.eE,\s]*\]")
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3, 3)
 
 
 def is_missing(value: Any) -> bool:
     return value in _MISSING if isinstance(value, str) else value is None or value != value
+
+
+def as_text_in_spreadsheets(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula. `unguarded` takes the apostrophe off again."""
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def text(value: Any) -> str:
@@ -85,7 +96,15 @@ def codes(value: Any) -> list[str]:
     return [str(code) for code in value] if isinstance(value, list) else _CODE.findall(str(value))
 
 
-def feature(value: Any, comma_decimals: bool = False) -> float | str | bool:
+def numbers(value: Any) -> list[float]:
+    """A list, or text such as `[0.5, 2]`."""
+    parts = value if isinstance(value, list) else re.findall(r"[^\s,;\[\]]+", str(value))
+    return [number(part) for part in parts]
+
+
+def feature(value: Any, comma_decimals: bool = False) -> float | str | bool | list[float]:
+    if isinstance(value, list) or (isinstance(value, str) and _VECTOR.fullmatch(value)):
+        return numbers(value)
     if not isinstance(value, str):
         return value if isinstance(value, bool) else str(value) if isinstance(value, date) else float(value)
     if value.lower() in ("true", "false"):

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from skydew.errors import InvalidValueError, naming
-from skydew.models.ranker.logs.search import Search
 from skydew.ranking.request import parse
+from skydew.ranking.search_log import Search
 
 
 def _query_numbers(path: Path) -> Iterator[int]:

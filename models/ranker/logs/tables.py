@@ -14,8 +14,8 @@ from pyarrow import parquet
 from skydew.errors import InvalidValueError, naming
 from skydew.models.ranker.logs import cells
 from skydew.models.ranker.logs.columns import Column, column_named
-from skydew.models.ranker.logs.search import Search
 from skydew.ranking.request import parse
+from skydew.ranking.search_log import Search
 
 Row = tuple[int, Sequence[Any]]
 
@@ -90,7 +90,11 @@ class _Table:
 @lru_cache(maxsize=64)
 def _warn_once(path: Path, unknown: str) -> None:
     if unknown:
-        _log.warning("%s: ignored the columns %s; an extra input is named features.NAME", path, unknown)
+        _log.warning(
+            "%s: ignored the columns %s; an extra input is named features.NAME, and a model's scores scores.NAME",
+            path,
+            unknown,
+        )
 
 
 def _find_header(path: Path, lines: Iterable[str]) -> tuple[int, str, list[str]]:
@@ -113,7 +117,7 @@ def read_csv(path: Path) -> Iterator[tuple[str, Search]]:
 
         def rows() -> Iterator[Row]:
             for written in reader:
-                row = [cell.strip() for cell in written]
+                row = [cells.unguarded(cell.strip()) for cell in written]
                 if not any(row) or row == header:
                     continue
                 if len(row) < needed or any(row[len(header) :]):

@@ -1,6 +1,7 @@
 """Writing search logs in each format that is read."""
 
 import csv
+import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -12,20 +13,10 @@ from pyarrow import parquet
 
 from skydew.errors import InvalidValueError
 from skydew.files import replacing
-from skydew.models.ranker.logs.search import Search
+from skydew.models.ranker.logs.cells import as_text_in_spreadsheets
+from skydew.ranking.search_log import Search, write_json_lines
 
-_TEXT, _NUMBER, _WHOLE = pyarrow.string(), pyarrow.float64(), pyarrow.int64()
-_LEG = {"departure": _TEXT, "arrival": _TEXT, "duration_minutes": _NUMBER, "stops": _WHOLE, "carrier": _TEXT}
-_COLUMNS = (
-    dict.fromkeys(("search_id", "kind"), _TEXT)
-    | {f"query.{name}": _TEXT for name in ("searched_on", "origins", "destinations", "depart_from", "depart_to")}
-    | {"query.weekdays": _TEXT, "query.min_nights": _WHOLE, "query.max_nights": _WHOLE}
-    | {"query.max_price": _NUMBER, "query.currency": _TEXT, "user.typical_price": _NUMBER}
-    | {f"user.{name}": _TEXT for name in ("home_airport", "recent_destinations", "preferred_carriers")}
-    | {"id": _TEXT, "origin": _TEXT, "destination": _TEXT, "price": _NUMBER}
-    | {f"{leg}.{name}": kind for leg in ("outbound", "inbound") for name, kind in _LEG.items()}
-    | dict.fromkeys(("clicked", "booked"), pyarrow.bool_())
-)
+_TYPES = {bool: pyarrow.bool_(), int: pyarrow.int64(), float: pyarrow.float64(), str: pyarrow.string()}
 _GROUP_ROWS = 20_000
 
 
@@ -34,8 +25,10 @@ def _flat(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     for name, value in fields.items():
         if isinstance(value, dict):
             row |= _flat(value, f"{prefix}{name}.")
-        else:
-            row[prefix + name] = " ".join(value) if isinstance(value, list) else value
+        elif isinstance(value, list | tuple):
+            row[prefix + name] = " ".join(value) if all(isinstance(v, str) for v in value) else str(list(value))
+        elif value is not None:
+            row[prefix + name] = str(value) if name in ("id", "search_id") else value
     return row
 
 
@@ -47,22 +40,36 @@ def _rows(searches: Iterable[Search]) -> Iterator[dict[str, Any]]:
         yield from (shared | _flat(candidate) for candidate in candidates)
 
 
+def _write_parquet(rows: Iterator[dict[str, Any]], types: dict[str, type], path: Path) -> None:
+    schema = pyarrow.schema((name, _TYPES[kind]) for name, kind in types.items())
+    with parquet.ParquetWriter(path, schema) as groups:
+        while group := [{k: types[k](v) for k, v in row.items()} for row in islice(rows, _GROUP_ROWS)]:
+            groups.write_table(pyarrow.Table.from_pylist(group, schema))
+
+
+def _write_csv(rows: Iterator[dict[str, Any]], columns: list[str], path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as text:
+        writer = csv.DictWriter(text, columns)
+        writer.writeheader()
+        writer.writerows({name: as_text_in_spreadsheets(value) for name, value in row.items()} for row in rows)
+
+
 def write_log(searches: Iterable[Search], path: Path) -> None:
-    """The suffix picks the format. Tables hold the fields that the simulator fills."""
+    """The suffix picks the format."""
     suffix = path.suffix.lower()
-    if suffix not in (".jsonl", ".csv", ".parquet"):
+    if suffix == ".jsonl":
+        write_json_lines(searches, path)
+        return
+    if suffix not in (".csv", ".parquet"):
         raise InvalidValueError(f"{path}: name the log .jsonl, .csv or .parquet")
-    with replacing(path) as scratch:
-        if suffix == ".jsonl":
-            with scratch.open("wb") as file:
-                file.writelines(msgspec.json.encode(search) + b"\n" for search in searches)
-        elif suffix == ".csv":
-            with scratch.open("w", encoding="utf-8", newline="") as text:
-                writer = csv.DictWriter(text, list(_COLUMNS))
-                writer.writeheader()
-                writer.writerows(_rows(searches))
-        else:
-            schema, rows = pyarrow.schema(_COLUMNS.items()), _rows(searches)
-            with parquet.ParquetWriter(scratch, schema) as groups:
-                while group := list(islice(rows, _GROUP_ROWS)):
-                    groups.write_table(pyarrow.Table.from_pylist(group, schema))
+    # The columns are known only after the last search, so the rows wait on disk.
+    with replacing(path) as scratch, tempfile.TemporaryFile(dir=path.parent) as waiting:
+        types: dict[str, type] = {"search_id": str, "clicked": bool}
+        for row in _rows(searches):
+            waiting.write(msgspec.json.encode(row) + b"\n")
+            for name, value in row.items():
+                if types.setdefault(name, type(value)) is not type(value):
+                    types[name] = max(types[name], type(value), key=list(_TYPES).index)
+        waiting.seek(0)
+        rows = map(msgspec.json.decode, waiting)
+        _write_csv(rows, list(types), scratch) if suffix == ".csv" else _write_parquet(rows, types, scratch)

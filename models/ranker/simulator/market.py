@@ -57,11 +57,15 @@ def usual_fare(km: Floats) -> Floats:
     return np.asarray(_FARE_AT_1_KM * km**FARE_EXPONENT * np.maximum(km / _LONG_HAUL_KM, 1) ** 0.6)
 
 
+def nonstop_minutes(km: Floats) -> Floats:
+    return _MINUTES_ON_GROUND + _MINUTES_PER_KM * km
+
+
 def _flights(km: Floats, spread: float, nonstop_share: Floats, rng: np.random.Generator) -> Flights:
     count = len(km)
     stops = (rng.random(count) > nonstop_share) * (1 + (rng.random(count) < 0.07))
     layovers = stops * (_LAYOVER_MINUTES * rng.lognormal(0, _LAYOVER_SPREAD, count) * rng.uniform(0.4, 1) + 40)
-    minutes = (_MINUTES_ON_GROUND + _MINUTES_PER_KM * km) * rng.lognormal(0, 0.05, count) + layovers
+    minutes = nonstop_minutes(km) * rng.lognormal(0, 0.05, count) + layovers
     hour = np.where(rng.random(count) < 0.3, rng.uniform(5.5, 9, count), rng.uniform(6, 22.5, count))
     hour = np.where(rng.random(count) < 0.03, rng.uniform(0, 24, count), hour)
     log_fare = rng.normal(0, spread, count) - rng.normal(0.05, 0.1) * stops

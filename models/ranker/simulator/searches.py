@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skydew.models.ranker.logs.search import LoggedCandidate, Search
 from skydew.models.ranker.simulator.market import Floats, Market, offer
-from skydew.models.ranker.simulator.travellers import CORPORATE, Traveller, draw_traveller, reach, utility
+from skydew.models.ranker.simulator.travellers import CORPORATE, Traveller, draw_traveller, interactions, reach, utility
 from skydew.models.ranker.simulator.world import world
 from skydew.ranking.constraints import WEEKDAYS
 from skydew.ranking.request import Leg, Outbound, Query, User
+from skydew.ranking.search_log import LoggedCandidate, Search
 from skydew.ranking.times import day_number
 
 _FIRST_DAY, _DAYS = day_number(date(2026, 1, 1)), 365
@@ -116,13 +116,17 @@ def _user(traveller: Traveller, directions: int, rng: np.random.Generator) -> Us
     )
 
 
-def _simulate(name: str, fuzzy: bool, today: int, position_bias: bool, rng: np.random.Generator) -> Simulated:
+def _simulate(
+    name: str, fuzzy: bool, today: int, position_bias: bool, interacting: bool, rng: np.random.Generator
+) -> Simulated:
     round_trip = rng.random() < (0.8 if fuzzy else 0.65)
     traveller = draw_traveller(fuzzy, round_trip, rng)
     query, market = (_fuzzy if fuzzy else _exact)(traveller, round_trip, today, rng)
     query.searched_on, query.origins, query.currency = _date(today), [world().codes[traveller.home]], "USD"
     airlines, count = _airlines(market), len(market.price)
     truth = utility(traveller, market, [[c for leg in legs for c in leg] for legs in zip(*airlines, strict=True)], rng)
+    if interacting:
+        truth += interactions(traveller, market)
 
     # The old system shows roughly the cheapest first, and shuffles one list in five.
     shuffled = not position_bias or rng.random() < 0.2
@@ -142,10 +146,14 @@ def _simulate(name: str, fuzzy: bool, today: int, position_bias: bool, rng: np.r
     return Simulated(Search(name, candidates, "fuzzy" if fuzzy else "exact", query, user), truth)
 
 
-def simulate(exact: int, fuzzy: int, seed: int = 0, position_bias: bool = True) -> Iterator[Simulated]:
+def simulate(
+    exact: int, fuzzy: int, seed: int = 0, position_bias: bool = True, interacting: bool = False
+) -> Iterator[Simulated]:
     """A year of searches, in order of time, with the two kinds mixed evenly."""
     total = exact + fuzzy
     for index in range(total):
         is_fuzzy = (index + 1) * fuzzy // total > index * fuzzy // total
         rng = np.random.default_rng([seed, index])
-        yield _simulate(f"s{seed}-{index}", is_fuzzy, _FIRST_DAY + index * _DAYS // total, position_bias, rng)
+        yield _simulate(
+            f"s{seed}-{index}", is_fuzzy, _FIRST_DAY + index * _DAYS // total, position_bias, interacting, rng
+        )

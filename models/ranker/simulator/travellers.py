@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skydew.models.ranker.simulator.market import Flights, Floats, Market, usual_fare
+from skydew.models.ranker.simulator.market import Flights, Floats, Market, nonstop_minutes, usual_fare
 from skydew.models.ranker.simulator.world import world
 
 
@@ -98,6 +98,21 @@ def _trip_appeal(traveller: Traveller, market: Market, rng: np.random.Generator)
         appeal += 0.6 * ((weekday + market.nights) % 7 == 6) + 0.7 * np.log1p(market.nights)
         appeal -= km / 1200 / (market.nights + 1)
     return np.asarray(appeal)
+
+
+def interactions(traveller: Traveller, market: Market) -> Floats:
+    """Tastes that no weighted sum of costs expresses: a product of costs, a cliff, and two that are not monotone."""
+    dear = np.log(market.price / np.median(market.price))
+    stops = sum(leg.stops for leg in market.legs)
+    total = -3.0 * np.maximum(dear, 0) * stops - 1.2 * (market.price > 1.15 * traveller.budget * len(market.legs))
+    # The cheapest fares are suspected of hiding fees, and a tight connection is feared.
+    total -= 5.0 * np.maximum(-dear - 0.35, 0)
+    for leg in market.legs:
+        layover = (leg.minutes - nonstop_minutes(world().km[market.origin, market.destination])) / np.maximum(
+            leg.stops, 1
+        )
+        total -= (leg.stops > 0) * (1.0 * (layover < 80) + 0.9 * (leg.hour > 17) * (layover > 150))
+    return np.asarray(total)
 
 
 def utility(traveller: Traveller, market: Market, airlines: list[list[str]], rng: np.random.Generator) -> Floats:

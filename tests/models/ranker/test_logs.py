@@ -4,6 +4,7 @@ import pytest
 from skydew.errors import InvalidValueError
 from skydew.models.ranker.logs import read_logs
 from skydew.models.ranker.logs.writing import write_log
+from skydew.models.ranker.recipe import Inputs
 from skydew.models.ranker.simulator.searches import simulate
 from skydew.models.ranker.splits import latest
 from skydew.models.ranker.store import feature_rows
@@ -17,9 +18,8 @@ s2,exact,a,LHR,JFK,410,2027-02-20,1,0
 
 
 def rows_of(path):
-    searches = [search for _, search in read_logs([path])]
-    spec = survey(searches, None)
-    return np.concatenate([feature_rows(search, spec) for search in searches])
+    spec = survey(read_logs([path]), Inputs())
+    return np.concatenate([feature_rows(search, spec) for _, search in read_logs([path])])
 
 
 def written(folder, text):
@@ -70,12 +70,12 @@ def test_letter_case_in_a_features_name_means_nothing(tmp_path):
     (tmp_path / "a.csv").write_text("SEARCH_ID,FEATURES.BAGS,CLICKED\n1,2,1\n1,0,0\n")
     (tmp_path / "b.jsonl").write_text('{"search_id": 2, "candidates": [{"features": {"Bags": 3}, "clicked": 1}]}')
     searches = [search for _, search in read_logs([tmp_path])]
-    spec = survey(searches, ["candidate.BAGS"])
+    spec = survey(read_logs([tmp_path]), Inputs(features=["candidate.BAGS"]))
     assert spec.extras == {"candidate.bags": "number"}
-    assert [spec.matrix(*search.parts(), None)[0][:, 0].tolist() for search in searches] == [[2, 0], [3]]
+    assert [spec.matrix(search.shortlist())[0][:, 0].tolist() for search in searches] == [[2, 0], [3]]
     searches[1].candidates[0].features["bags"] = 1
     with pytest.raises(InvalidValueError, match="'bags' is given twice"):
-        survey(searches, None)
+        survey((("", search) for search in searches), Inputs())
 
 
 def test_the_split_is_by_whole_days():

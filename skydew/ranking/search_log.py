@@ -1,17 +1,23 @@
 """A logged search: a `/rank` request with what the user did."""
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Literal, cast
 
+import msgspec
 import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
 from skydew.errors import InvalidValueError
-from skydew.ranking.constraints import check_query
-from skydew.ranking.offers import Offers
-from skydew.ranking.request import Amount, Candidate, Code, Features, Leg, Outbound, Part, Query, User
+from skydew.files import replacing
+from skydew.ranking.extras import folded
+from skydew.ranking.request import Amount, Candidate, Code, Diversity, Features, Leg, Outbound, Part, Query, User
+from skydew.ranking.shortlist import Shortlist
 
-Flag = bool | Annotated[int, Meta(ge=0, le=1)] | None
+Flag = bool | Annotated[int, Meta(ge=0, le=1)] | Annotated[float, Meta(ge=0, le=1, multiple_of=1)] | None
+SERVED_SCORES = "served"
+"""The column of scores that `skydew join` fills."""
 FLIGHT_FIELDS = ("origin", "destination", "price", "outbound")
 
 
@@ -30,8 +36,23 @@ class LoggedCandidate(Part):
     booked: Flag = None
     relevance: Annotated[float, Meta(ge=0, le=30)] | None = None
     """A graded label, in place of clicks and bookings."""
-    position: Annotated[int, Meta(ge=0)] | None = None
+    position: Annotated[int, Meta(ge=0)] | Annotated[float, Meta(ge=0, le=1e9, multiple_of=1)] | None = None
     """Where it was shown. By default, its place in the log."""
+    shown: Flag = None
+    """False for one that the user never had the chance to click."""
+    scores: dict[str, float | None] | None = None
+    """By the name of the model that gave each."""
+
+
+class Served(Part):
+    """Which model ranked a search, and how its order came about."""
+
+    model: str
+    version: str
+    explore_share: Annotated[float, Meta(ge=0, le=1)]
+    """The chance that its order was drawn."""
+    temperature: Annotated[float, Meta(gt=0)]
+    drawn: bool
 
 
 class Search(Part):
@@ -40,23 +61,32 @@ class Search(Part):
     kind: Literal["exact", "fuzzy"] | None = None
     query: Query | None = None
     user: User | None = None
-    top_k: int | None = None
+    top_k: int | Annotated[float, Meta(multiple_of=1)] | None = None
+    diversity: Diversity | None = None
+    explain: bool | None = None
+    served: Served | None = None
 
     def parts(self) -> tuple[list[Candidate], Query, User]:
         return cast(list[Candidate], self.candidates), self.query or Query(), self.user or User()
 
-    def offers(self) -> Offers | None:
-        """None for data that has only `features`."""
+    def shortlist(self) -> Shortlist:
         first = self.candidates[0]
-        if first.features is not None and not any(each.price or each.outbound for each in self.candidates):
-            return None
-        for index, each in enumerate(self.candidates):
+        flights = first.features is None or any(each.price or each.outbound for each in self.candidates)
+        for index, each in enumerate(self.candidates if flights else ()):
             if not (each.origin and each.destination and each.price and each.outbound):
                 missing = next(name for name in FLIGHT_FIELDS if not getattr(each, name))
                 raise InvalidValueError(f"candidates[{index}].{missing}: is required")
-        candidates, query, _ = self.parts()
-        check_query(query)
-        return Offers(candidates, query, range(len(candidates)))
+        return Shortlist(*self.parts(), range(len(self.candidates)), flights)
+
+    def column(self, name: str) -> NDArray[np.float64] | None:
+        """`scores.NAME` of every candidate, or None if none has it."""
+        name = name.casefold().removeprefix("scores.")
+        values = np.array([folded(each.scores).get(name) for each in self.candidates], np.float64)
+        if (missing := np.isnan(values)).any() and not missing.all():
+            raise InvalidValueError(
+                f"candidates[{missing.argmax()}] has no scores.{name}; score all of a search or none"
+            )
+        return None if missing.all() else values
 
     def gains(self) -> NDArray[np.float64]:
         """2^grade − 1, where a click is grade 1 and a booking grade 2."""
@@ -73,3 +103,8 @@ class Search(Part):
             return np.array(stated, np.int64) - min(1, *cast(list[int], stated))
         graded = self.candidates[0].relevance is not None
         return np.full(len(stated), -1) if graded else np.arange(len(stated))
+
+
+def write_json_lines(searches: Iterable[Search], path: Path) -> None:
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.writelines(msgspec.json.encode(search) + b"\n" for search in searches)

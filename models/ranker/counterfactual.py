@@ -1,0 +1,115 @@
+"""What another model would have earned on journalled searches.
+
+A click on offer i counts `e(rank of i under the model) / Σₖ e(k)·π₀(i, k)`. Here `π₀(i, k)` is the chance that the
+served policy put i at rank k, by drawing again from the logged scores, and `e(k)` the chance that k is looked at.
+The drawn orders reveal `e`: a click on i happens at rank k in proportion to `π₀(i, k)·e(k)`, however good i is.
+"""
+
+import zlib
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skydew.errors import InvalidValueError
+from skydew.ranking.page import Order, Page
+from skydew.ranking.search_log import SERVED_SCORES, Search
+from skydew.ranking.shortlist import Shortlist
+
+Floats = NDArray[np.float64]
+
+LOGGED = "as logged"
+_REWARDS = ("clicks", "bookings")
+_DRAWS, _RESAMPLES = 100, 1000
+# Searches are summed in buckets, by user where known, and the bootstrap resamples those.
+_BUCKETS = 1024
+# e(k) = (1 + k / scale) ** -power, from k = 0. The first is assumed where no order was drawn.
+_SCALES, _POWERS = np.array([(1, 1), *((s, p) for s in (1, 2, 4, 8, 16) for p in np.geomspace(0.1, 3, 24))]).T
+
+
+def _ranks(order: Order) -> Order:
+    return order.argsort()
+
+
+class Counterfactual:
+    """Sums over searches, in constant memory, for every curve `e` at once."""
+
+    def __init__(self) -> None:
+        self.searches, self._drawn, self._rng = np.zeros(_BUCKETS), 0, np.random.default_rng(0)
+        self._likelihood = np.zeros((_BUCKETS, len(_SCALES)))
+        self._earned: dict[str, Floats] = defaultdict(lambda: np.zeros((_BUCKETS, len(_REWARDS), len(_SCALES))))
+        self._squares, self._exposure, self._supported = np.zeros((3, len(_SCALES)))
+
+    def _logged_ranks(self, search: Search, page: Page) -> tuple[Order, Floats]:
+        """[orders, offers], and the chance of each order. The order that was shown is one of them."""
+        scores, served, shown = search.column(SERVED_SCORES), search.served, search.positions()
+        if served is None or scores is None or sorted(shown) != list(range(len(shown))):
+            raise InvalidValueError(
+                f"a served search needs scores.{SERVED_SCORES}, and all its positions; join it again"
+            )
+        if not served.explore_share:
+            return shown[None], np.ones(1)
+        drawn = [_ranks(page.drawn(scores, served.temperature, self._rng)) for _ in range(_DRAWS - served.drawn)]
+        usual = _ranks(page.order(scores)) if served.drawn else shown
+        chances = np.array([1 - served.explore_share, *[served.explore_share / _DRAWS] * _DRAWS])
+        return np.array([usual, *drawn, *[shown] * served.drawn]), chances
+
+    def add(self, search: Search, shortlist: Shortlist, scores: dict[str, Floats]) -> None:
+        """`scores` are each model's, the one being judged first. A search without a click needs none."""
+        who = search.user.id if search.user and search.user.id is not None else search.search_id
+        bucket = zlib.crc32(str(who).encode()) % _BUCKETS
+        self.searches[bucket] += 1
+        self._drawn += bool(search.served and search.served.drawn)
+        count, positions = len(shortlist), search.positions()
+        returned = np.arange(count) < (search.top_k or count)
+        clicked = np.flatnonzero((search.gains() > 0) & (positions < returned.sum()))
+        if not len(clicked):
+            return
+        page = Page(shortlist, search.diversity)
+        looked = (1 + np.arange(count)[:, None] / _SCALES) ** -_POWERS * returned[:, None]
+        ranks, chances = self._logged_ranks(search, page)
+        exposure = np.einsum("o,ocg->cg", chances, looked[ranks[:, clicked]])
+        self._likelihood[bucket] += np.log(looked[positions[clicked]] / exposure).sum(axis=0)
+        rewards = np.array([[1, bool(search.candidates[row].booked)] for row in clicked]).T
+        self._earned[LOGGED][bucket] += rewards.sum(axis=1, keepdims=True)
+        for index, (name, own) in enumerate(scores.items()):
+            would = looked[_ranks(page.order(own))]
+            self._earned[name][bucket] += rewards @ (weights := would[clicked] / exposure)
+            if not index:
+                self._squares += (weights**2).sum(axis=0)
+                self._exposure += would.sum(axis=0)
+                self._supported += would[returned[ranks[chances > 0]].any(axis=0)].sum(axis=0)
+
+    def report(self) -> dict[str, Any] | None:
+        """Each resample fits `e` again, so the 95% intervals include the doubt about it."""
+        if not self._earned:
+            return None
+        used = np.flatnonzero(self.searches)
+        resamples = self._rng.multinomial(len(used), np.full(len(used), 1 / len(used)), _RESAMPLES)
+        counts = np.vstack([np.ones(len(used)), resamples])
+        curves = (counts @ self._likelihood[used]).round(9).argmax(axis=1) * (self._drawn > 0)
+        means = {
+            name: np.tensordot(counts, sums[used], 1)[np.arange(len(counts)), :, curves]
+            / (counts @ self.searches[used, None])
+            for name, sums in self._earned.items()
+        }
+        logged, model, *rival = means
+        means["gain"] = means[model] - means[rival[0] if rival else logged]
+
+        def interval(values: Floats) -> dict[str, float]:
+            low, high = np.percentile(values[1:], [2.5, 97.5])
+            return {"mean": float(values[0]), "low": float(low), "high": float(high)}
+
+        best = curves[0]
+        return {
+            "searches": int(self.searches.sum()),
+            "drawn": self._drawn,
+            "per_search": {
+                name: dict(zip(_REWARDS, map(interval, each.T), strict=True)) for name, each in means.items()
+            },
+            "clicks": int(self._earned[LOGGED][:, 0, 0].sum()),
+            "effective_clicks": float(self._earned[model][:, 0, best].sum() ** 2 / max(self._squares[best], 1e-300)),
+            "support": float(self._supported[best] / self._exposure[best]),
+            "examination": {"scale": float(_SCALES[best]), "power": float(_POWERS[best])},
+        }

@@ -1,0 +1,98 @@
+"""How a ranker's inputs were distributed in training, and the bin that a live search falls in for each."""
+
+import random
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skydew.bundle import MISSING_BIN, UNKNOWN_BIN, VALUE_BINS, Histogram
+from skydew.ranking.extras import folded
+from skydew.ranking.features import FeatureSpec, Matrix
+from skydew.ranking.shortlist import Shortlist
+
+_MOST_WATCHED = 64
+_QUANTILES = (0.02, 0.2, 0.4, 0.6, 0.8, 0.98)
+_COMMON_VALUES = 5
+# For each, the column of its value and that of its presence. Dates and prices move with the season, so are left out.
+_FLIGHT = {
+    "destination": ("place#", None),
+    "carrier": ("carrier#", "carrier.known"),
+    "query.searched_on": (None, "lead.known"),
+    "outbound.departure": ("outbound.hour", "outbound.hour_known"),
+    "outbound.duration_minutes": (None, "outbound.duration_known"),
+    "outbound.stops": (None, "outbound.stops_known"),
+    "user.typical_price": ("user.over_typical_price", "user.has_typical_price"),
+}
+
+
+class _Feature(NamedTuple):
+    name: str
+    value: int | None
+    known: int | None
+    is_category: bool
+
+    def bin(self, row: Sequence[float], edges: list[float]) -> int:
+        """A number's edges are the upper ends of its bins, and a category's are its commonest values."""
+        if self.known is not None and not row[self.known]:
+            return MISSING_BIN
+        value = 0 if self.value is None else row[self.value]
+        if not self.is_category:
+            return VALUE_BINS + bisect_left(edges, value)
+        return VALUE_BINS + (edges.index(value) if value in edges else len(edges)) if value else UNKNOWN_BIN
+
+    def edges(self, rows: Matrix) -> list[float]:
+        rows = rows if self.known is None else rows[rows[:, self.known] > 0]
+        if self.value is None or not len(rows) or self.name in ("destination", "carrier"):
+            return []
+        values = rows[:, self.value]
+        if self.is_category:
+            distinct, counts = np.unique(values[values > 0], return_counts=True)
+            return list(distinct[np.argsort(-counts, kind="stable")[:_COMMON_VALUES]].tolist())
+        lowest, *others = np.quantile(values, _QUANTILES, method="nearest")
+        # So that a value below all usual ones has a bin of its own, even where many share the lowest.
+        return sorted({float(lowest) - 1e-6 * (1 + abs(float(lowest))), *map(float, others)})
+
+
+class Watched:
+    """The inputs that are watched for drift: a few of the flight's, and the first of the extras."""
+
+    def __init__(self, spec: FeatureSpec, trained: dict[str, Histogram] | None = None) -> None:
+        index = {name: number for number, name in enumerate(spec.columns)}
+        sources: dict[str, tuple[str | None, str | None]] = dict(_FLIGHT) if spec.flights else {}
+        for name in spec.extras:
+            columns = (f"extra.{name}", f"negated.{name}", f"element0.{name}", f"extra.{name}#")
+            sources[name.replace(".", ".features.", 1)] = (
+                next((each for each in columns if each in index), None),
+                f"known.{name}",
+            )
+        self._features = [
+            _Feature(name, index.get(value or ""), index.get(known or ""), (value or "").endswith("#"))
+            for name, (value, known) in list(sources.items())[:_MOST_WATCHED]
+        ]
+        self.trained = {each.name: (trained or {}).get(each.name) for each in self._features}
+        """None for a bundle that keeps no distribution."""
+        self._edges = [each.edges if each else [] for each in self.trained.values()]
+
+    def histograms(self, rows: Matrix) -> dict[str, Histogram]:
+        """Of rows of training searches."""
+        found, listed = {}, rows.tolist()
+        for feature in self._features:
+            edges = feature.edges(rows)
+            counts = np.bincount([feature.bin(row, edges) for row in listed], minlength=VALUE_BINS + len(edges) + 1)
+            found[feature.name] = Histogram(edges=edges, shares=(counts / len(rows)).round(4).tolist())
+        return found
+
+    def bins(self, shortlist: Shortlist, matrix: Matrix) -> list[int]:
+        """Of one offer, drawn at random: the offers of one search are too alike to count as many."""
+        row = random.randrange(len(matrix))
+        values, bins = matrix[row].tolist(), []
+        holders = {"query": shortlist.query, "user": shortlist.user, "candidate": shortlist.candidates[row]}
+        for feature, edges in zip(self._features, self._edges, strict=True):
+            found = feature.bin(values, edges)
+            if found == UNKNOWN_BIN and ".features." in feature.name:
+                scope, _, key = feature.name.partition(".features.")
+                found = MISSING_BIN if folded(getattr(holders[scope], "features", None)).get(key) is None else found
+            bins.append(found)
+        return bins
