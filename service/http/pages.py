@@ -17,6 +17,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.exceptions import HTTPException
 
 from skydew.detection.sample import sample_tile
+from skydew.ranking.places import known_places
 from skydew.ranking.sample import sample_search
 from skydew.service.board import Board
 from skydew.service.http.gateway import target_of
@@ -50,12 +51,12 @@ async def _as_problem(request: Request, error: Exception) -> Response:
 @cache
 def _named_places() -> bytes:
     """Compressed rows of code, airport, city, country and time zone. A city's own code has no airport."""
-    rows = {code: [a["name"], a["city"], a["country"], a["tz"]] for code, a in airportsdata.load("IATA").items()}
-    for code, city in airportsdata.load_iata_macs().items():
-        for member, airport in city["airports"].items():
-            rows[member][1] = city["name"]
-            rows.setdefault(code, ["", city["name"], city["country"], airport["tz"]])
-    return gzip.compress(msgspec.json.encode([[code, *row] for code, row in rows.items()]), 6)
+    airports, cities, rows = airportsdata.load("IATA"), airportsdata.load_iata_macs(), []
+    for code, place in known_places().items():
+        airport = airports[code if code in airports else max(place.names & airports.keys())]
+        city = cities[place.city]["name"] if place.city in cities else airport["city"]
+        rows.append((code, airport["name"] if code in airports else "", city, place.country, place.zone))
+    return gzip.compress(msgspec.json.encode(rows), 6)
 
 
 def _from_gzip(request: Request, packed: bytes, media_type: str) -> Response:

@@ -73,10 +73,9 @@ export function flightRows(ranking, { query, candidates }) {
   const currency = query?.currency || candidates.find((offer) => offer.currency)?.currency;
   return ranking.map(({ id, score, probability, unmet, explanation }) => {
     const offer = offers.get(String(id));
-    const cities = [offer.origin, offer.destination].map((code) => placeOf(code)?.city || code);
     const tags = unmet.map((field) => element("span", { className: "tag" }, UNMET[field] ?? field.replaceAll("_", " ")));
     return element("tr", { className: unmet.length ? "unmet" : "" },
-      element("td", {}, `${offer.origin} → ${offer.destination}`, small(cities.join(" to ")), small(id, "id")),
+      element("td", {}, `${offer.origin} → ${offer.destination}`, small(placeOf(offer.destination)?.city ?? ""), small(id, "id")),
       legCell(offer.outbound, offer.origin),
       legCell(offer.inbound, offer.destination),
       element("td", { className: "price" }, price(offer.price, currency)),

@@ -46,7 +46,7 @@ export function withField(request, name) {
   if (name === "weekdays") value = new FormData(byId("search")).getAll(name);
   if (name in PLACES) {
     const offered = offeredPlaces(request);
-    value = understand(text, offered).flatMap(({ codes }) => codes);
+    value = [...new Set(understand(text, offered).flatMap(({ codes }) => codes))];
     fields[name].list.replaceChildren(...suggestions(text, offered).map((each) => new Option("", each)));
     showPlaces(request);
   }
