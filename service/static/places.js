@@ -3,6 +3,7 @@
 import { call } from "./service.js";
 
 const MOST_SUGGESTIONS = 8;
+const MOST_NAMESAKES = 12;
 // The table has these under their local names, or those of the towns that their airports lie in.
 const ALSO_CALLED = {
   Bali: "DPS", Cologne: "CGN", "Czech Republic": "CZ", Florence: "FLR", Genoa: "GOA", Goa: "GOI", Montreal: "YMQ",
@@ -57,17 +58,22 @@ function matches(text, offered) {
 }
 
 // Nothing says which Dublin is the large one. Unless the offers tell, all are meant, and no flight is left out.
-function meantBy(found) {
-  const best = found.filter(({ fit }) => fit >= HAS_WORDS && fit === found[0].fit);
-  if (best[0]?.major || best[0]?.isOffered) return best.slice(0, 1);
-  return best.slice(0, MOST_SUGGESTIONS);
+// An airport named for a city counts too, since it may lie in another town.
+function meantBy(text, offered) {
+  const found = matches(text, offered).filter(({ fit }) => fit >= HAS_WORDS);
+  if (found[0]?.major) return [found[0]];
+  const isNamedFor = ({ name }) => name.startsWith(`${plain(text)} `) && name.includes("international");
+  const namesakes = found.filter((place) => place.fit === found[0].fit || isNamedFor(place));
+  const meant = namesakes.some(({ isOffered }) => isOffered) ? namesakes.filter(({ isOffered }) => isOffered) : namesakes;
+  const isNew = ({ codes }, index) => !meant.slice(0, index).some(({ airports }) => codes.every((code) => airports.includes(code)));
+  return meant.slice(0, MOST_NAMESAKES).filter(isNew);
 }
 
 // "Sydney, Japan, BKK SIN" as places. What is not known goes on as a code, and the service warns of it.
 export function understand(text, offered) {
   const asCode = (code) => ({ codes: [code], title: placeOf(code)?.title ?? "not known" });
   return text.split(",").map((part) => part.trim()).filter(Boolean).flatMap((part) => {
-    const [words, found] = [part.split(/\s+/), meantBy(matches(part, offered))];
+    const [words, found] = [part.split(/\s+/), meantBy(part, offered)];
     // Goa is a name, though GOA is a code.
     const isName = found[0]?.fit === EXACT && (part in ALSO_CALLED || words.length > 1 || /^\p{Lu}\p{Ll}/u.test(part));
     if (!isName && words.every(placeOf)) return words.map((word) => asCode(word.toUpperCase()));

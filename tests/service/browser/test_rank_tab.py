@@ -76,7 +76,8 @@ def test_places_by_name(page, rows):
     places = "Sydney, new york, Japan, sao paulo, Heathrow, bkk SIN, San Francisco, Sydney (Canada), Nowhereville"
     codes = sent_after(page, lambda: field.fill(places))["query"]["destinations"]
     assert set(codes) - {"BWU", "RSE"} == {"SYD", "NYC", "JP", "SAO", "LHR", "BKK", "SIN", "SFO", "YQY", "Nowhereville"}
-    assert "DUB" in sent_after(page, lambda: field.fill(f"{places}, Dublin"))["query"]["destinations"]
+    codes = sent_after(page, lambda: field.fill(f"{places}, Dublin, Vancouver"))["query"]["destinations"]
+    assert {"DUB", "YVR"} <= set(codes)
     expect(page.locator("#understood")).to_contain_text("Sydney (Australia)")
     expect(page.locator("#rank .warning")).to_contain_text("NOWHEREVILLE")
     field.fill("Sydney")
