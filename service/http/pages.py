@@ -1,11 +1,15 @@
 """Every route but those that infer: probes, metrics, descriptions and the playground."""
 
+import gzip
 from collections.abc import Callable
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+import airportsdata
+import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
@@ -13,6 +17,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.exceptions import HTTPException
 
 from skydew.detection.sample import sample_tile
+from skydew.ranking.places import known_places
 from skydew.ranking.sample import sample_search
 from skydew.service.board import Board
 from skydew.service.http.gateway import target_of
@@ -24,6 +29,7 @@ from skydew.service.problems import RefusalError, problem
 from skydew.service.served.catalogue import Catalogue
 
 _STATIC = Path(__file__).parents[1] / "static"
+_SWAGGER_UI = {"swagger-ui-bundle.js": "text/javascript", "swagger-ui.css": "text/css"}
 _OWN_ORIGIN_ONLY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:"}
 # With this seed, several offers meet the search.
 _PLAYGROUND_CANDIDATES, _PLAYGROUND_SEED = 24, 39
@@ -42,11 +48,30 @@ async def _as_problem(request: Request, error: Exception) -> Response:
     return Response(reply.body, reply.status, headers | {k.decode(): v.decode() for k, v in reply.headers})
 
 
+@cache
+def _named_places() -> bytes:
+    """Compressed rows of code, airport, city, country and time zone. A city's own code has no airport."""
+    airports, cities, rows = airportsdata.load("IATA"), airportsdata.load_iata_macs(), []
+    for code, place in known_places().items():
+        airport = airports[code if code in airports else max(place.names & airports.keys())]
+        city = cities[place.city]["name"] if place.city in cities else airport["city"]
+        rows.append((code, airport["name"] if code in airports else "", city, place.country, place.zone))
+    return gzip.compress(msgspec.json.encode(rows), 6)
+
+
+def _from_gzip(request: Request, packed: bytes, media_type: str) -> Response:
+    headers = {"Vary": "Accept-Encoding", "Cache-Control": "max-age=3600"}
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        return Response(packed, media_type=media_type, headers=headers | {"Content-Encoding": "gzip"})
+    return Response(gzip.decompress(packed), media_type=media_type, headers=headers)
+
+
 def create_pages(catalogue: Callable[[], Catalogue], board: Board, slo: Objective) -> FastAPI:
     app = FastAPI(
         title="Skydew",
         version=version("skydew"),
         summary="Object detection in remote-sensing imagery, and flight ranking, within 30 ms.",
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         exception_handlers={HTTPException: _as_problem, RefusalError: _as_problem},
@@ -82,6 +107,21 @@ def create_pages(catalogue: Callable[[], Catalogue], board: Board, slo: Objectiv
     @app.get("/", include_in_schema=False)
     async def playground() -> Response:
         return FileResponse(_STATIC / "index.html", headers=_OWN_ORIGIN_ONLY)
+
+    @app.get("/docs", include_in_schema=False)
+    async def reference() -> Response:
+        return FileResponse(_STATIC / "docs.html", headers=_OWN_ORIGIN_ONLY)
+
+    # These two are not `async`, so they run on a thread and leave the event loop to inference.
+    @app.get("/static/swagger-ui/{name}", include_in_schema=False)
+    def swagger_ui(name: str, request: Request) -> Response:
+        if name not in _SWAGGER_UI:
+            raise HTTPException(404)
+        return _from_gzip(request, (_STATIC / "swagger-ui" / f"{name}.gz").read_bytes(), _SWAGGER_UI[name])
+
+    @app.get("/static/places.json", include_in_schema=False)
+    def places(request: Request) -> Response:
+        return _from_gzip(request, _named_places(), "application/json")
 
     @app.get("/static/sample-tile.jpg", include_in_schema=False)
     async def tile() -> Response:

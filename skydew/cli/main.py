@@ -41,6 +41,7 @@ for command in (
     training.export,
     evaluating.evaluate,
     evaluating.inspect,
+    ranking.join,
     ranking.simulate,
     serving.loadtest,
 ):
