@@ -100,7 +100,7 @@ class Gateway:
             lines, answer = feedback_lines(await upload.read(self._settings.max_feedback_bytes))
         finally:
             upload.release()
-        if lines and not journal.add(lines):
+        if lines and not journal.add(lines, answer.accepted):
             raise RefusalError("overloaded", "the journal has no room for these events now; send them again")
         return Reply.of(202, "application/json", msgspec.json.encode(answer))
 

@@ -16,7 +16,8 @@ from skydew.service.board import Board
 from skydew.service.monitoring.metrics import JOURNALLED
 
 _log = logging.getLogger(__name__)
-_FLUSH_SECONDS = 0.1
+# Each flush lists the folder, which costs more than the writing.
+_FLUSH_SECONDS = 0.4
 _MOST_WAITING_BYTES = 32 << 20
 # The oldest file is deleted whole, so each is a small part of the bound.
 _SEGMENTS, _LARGEST_SEGMENT = 32, 64 << 20
@@ -45,7 +46,7 @@ class Journal:
         self._segment_bytes = min(most_bytes // _SEGMENTS, _LARGEST_SEGMENT)
         self._segment: Path | None = None
         self._segment_size, self._failing = 0, False
-        self._waiting: deque[bytes] = deque()
+        self._waiting: deque[tuple[bytes, int]] = deque()
         # One thread writes each, so neither needs a lock.
         self._added_bytes = self._taken_bytes = 0
         self._results: deque[tuple[str, int]] = deque()
@@ -53,14 +54,14 @@ class Journal:
         self._writer = threading.Thread(target=self._keep_writing, name="journal", daemon=True)
         self._writer.start()
 
-    def add(self, lines: bytes) -> bool:
-        """Whole lines. False if they are dropped."""
+    def add(self, lines: bytes, count: int = 1) -> bool:
+        """`count` whole lines. False if they are dropped."""
         full = self._added_bytes - self._taken_bytes > _MOST_WAITING_BYTES
         if full or len(lines) > self._most_bytes // 2:
-            JOURNALLED.add(self._board, "queue_full" if full else "too_large", value=lines.count(b"\n"))
+            JOURNALLED.add(self._board, "queue_full" if full else "too_large", value=count)
             return False
         self._added_bytes += len(lines)
-        self._waiting.append(lines)
+        self._waiting.append((lines, count))
         return True
 
     def report(self) -> None:
@@ -79,12 +80,12 @@ class Journal:
         while not stopping:
             stopping = self._stop.wait(_FLUSH_SECONDS)
             while self._waiting:
-                batch = [self._waiting.popleft()]
-                size = len(batch[0])
-                while self._waiting and size + len(self._waiting[0]) <= self._segment_bytes:
-                    batch.append(self._waiting.popleft())
-                    size += len(batch[-1])
-                self._results.append((self._write(batch, size), sum(each.count(b"\n") for each in batch)))
+                batch, size, count = list[bytes](), 0, 0
+                while self._waiting and (not batch or size + len(self._waiting[0][0]) <= self._segment_bytes):
+                    lines, more = self._waiting.popleft()
+                    batch.append(lines)
+                    size, count = size + len(lines), count + more
+                self._results.append((self._write(batch, size), count))
                 self._taken_bytes += size
 
     def _write(self, batch: list[bytes], size: int) -> str:

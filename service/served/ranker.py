@@ -65,10 +65,11 @@ class _Ranking(Prediction):
         if self.served is None:
             return Remains(bins=bins)
         # The request is kept as it came: JSON has line breaks only between its values.
-        request = msgspec.Raw(self.body.removeprefix(codecs.BOM_UTF8).replace(b"\n", b" ").replace(b"\r", b" "))
+        body = self.body.removeprefix(codecs.BOM_UTF8)
+        request = msgspec.Raw(b" ".join(body.splitlines()) if b"\n" in body else body)
         places = np.array(scored.shortlist.numbers)[order].tolist()
         line = SearchLine(answer.search_id, time.time(), self.served, places, scored.scores[order].tolist(), request)
-        return Remains(msgspec.json.encode(line) + b"\n", bins)
+        return Remains(msgspec.json.Encoder().encode_lines([line]), bins)
 
     def notices(self) -> list[dict[str, Any]]:
         return [notice.to_dict() for notice in self.ranking.answer.warnings]

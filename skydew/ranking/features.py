@@ -84,8 +84,8 @@ class FeatureSpec(BaseModel):
             columns["carrier#"] = np.array(first)[offers.carrier_rows]
             warnings += self._strangers(offers, query, user)
         matrix = np.empty((len(self.columns), len(shortlist)), np.float32)
-        for row, name in zip(matrix, self.columns, strict=True):
-            row[:] = columns.get(name, 0)
+        for row, name in enumerate(self.columns):
+            matrix[row] = columns.get(name, 0)
         matrix[np.isnan(matrix)] = 0
         return np.ascontiguousarray(matrix.T), warnings
 

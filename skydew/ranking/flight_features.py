@@ -28,10 +28,12 @@ FARE_EXPONENT = 0.27
 _YEAR = 365.2425
 
 
-def _above_lowest(values: Column, groups: NDArray[np.intp]) -> Column:
-    lowest = np.full(groups.max() + 1, np.inf)
-    np.fmin.at(lowest, groups, values)
-    return values - lowest[groups]
+def _lowest_of_route(values: Column, routes: NDArray[np.intp]) -> Column:
+    """Of each row of [rows, offers]. One flat `fmin.at` is much faster than one with two indices."""
+    count = routes.max() + 1
+    groups, lowest = routes + count * np.arange(len(values))[:, None], np.full(count * len(values), np.inf)
+    np.fmin.at(lowest, groups.ravel(), values.ravel())
+    return lowest[groups]
 
 
 def _above_least(values: Column) -> Column:
@@ -119,26 +121,27 @@ def _search_context(offers: Offers, query: Query, user: User) -> Columns:
 
 def _costs(shortlist: Shortlist, offers: Offers, routes: NDArray[np.intp], log_km: Column) -> Columns:
     price, user, relative = np.log(offers.price), shortlist.user, shortlist.relative
-    premium = relative(_above_least, price)
+    minutes = np.array([offers.outbound.minutes, offers.inbound.minutes])
+    duration = np.log(minutes)
+    over_least = relative(_above_least, np.array([*duration, offers.outbound.stops, offers.inbound.stops, price]))
+    of_route, premium = relative(_lowest_of_route, np.array([*minutes, price]), routes), over_least[-1]
     typical = np.log(amount(user.typical_price, "user.typical_price")) if user.typical_price is not None else np.nan
     changes = np.array([max(0, len(set(codes)) - 1) for codes in offers.carriers])
     costs = {
         "price.over_cheapest": premium,
         "price.over_cheapest_root": np.sqrt(premium + 0.01) - 0.1,
         "price.rank": relative(_cheaper, offers.price),
-        "price.over_route": relative(_above_lowest, price, routes),
+        "price.over_route": price - of_route[-1],
         "place.price_for_distance": relative(_from_mean, price - FARE_EXPONENT * log_km),
         "user.over_typical_price": np.maximum(price - typical, 0),
         "carrier.changes": changes[offers.carrier_rows],
     }
-    for name, legs in (("outbound", offers.outbound), ("inbound", offers.inbound)):
-        duration = np.log(legs.minutes)
-        slower, more_stops = relative(_above_least, np.array([duration, legs.stops]))
+    for leg, name in enumerate(("outbound", "inbound")):
         costs |= {
-            f"{name}.over_fastest": slower,
-            f"{name}.over_route": relative(_above_lowest, duration, routes),
-            f"{name}.hours_over_route": relative(_above_lowest, legs.minutes / 60, routes),
-            f"{name}.stops_over_fewest": more_stops,
+            f"{name}.over_fastest": over_least[leg],
+            f"{name}.over_route": duration[leg] - np.log(of_route[leg]),
+            f"{name}.hours_over_route": (minutes[leg] - of_route[leg]) / 60,
+            f"{name}.stops_over_fewest": over_least[2 + leg],
         }
     return costs
 

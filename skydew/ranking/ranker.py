@@ -88,7 +88,7 @@ class Ranker:
         if not request.candidates:
             check_query(query)
             return Ranking(RankResponse(self.model, [], [], search_id))
-        numbers = _by_id([str(each.id) for each in request.candidates])
+        numbers = _by_id([f"{each.id}" for each in request.candidates])
         shortlist = Shortlist([request.candidates[number] for number in numbers], query, user, numbers)
         scored, page = self.score(shortlist, stages), Page(shortlist, request.diversity)
         order = (
@@ -101,7 +101,7 @@ class Ranker:
             [candidates[row].id for row in best.tolist()],
             scored.scores[best].tolist(),
             _probabilities(scored)[best].tolist(),
-            map(list, map(unmet_names, shortlist.unmet[best].tolist())),
+            [[*unmet_names(code)] for code in shortlist.unmet[best].tolist()],
         ]
         if request.explain:
             columns.append(self._explanations(scored, best))

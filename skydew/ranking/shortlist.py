@@ -32,5 +32,5 @@ class Shortlist:
         """Contenders are compared only with each other, so that the rest cannot move them. The rest, with all."""
         values, rows = compare(*columns), self.contenders
         if len(rows) < len(self.candidates):
-            values[..., rows] = compare(*[column[..., rows] for column in columns])
+            values.T[rows] = compare(*[column.take(rows, axis=-1) for column in columns]).T
         return values

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from skydew.models.ranker.counterfactual import Counterfactual
+from skydew.ranking.search_log import LoggedCandidate, Search, Served
+
+LIKING, LOOKS = np.array([0.1, 0.2, 0.5, 0.8]), np.array([1, 0.55, 0.35, 0.25])
+SERVED = np.array([1.5, 1, 0.5, 0])
+
+
+def estimated(count, share, top_k=None):
+    """The served model has the order exactly wrong, and the one that is judged has it right."""
+    rng, found = np.random.default_rng(0), Counterfactual()
+    for number in range(count):
+        drawn = bool(rng.random() < share)
+        order = np.argsort(-SERVED - drawn * rng.gumbel(size=4))
+        clicks = (rng.random(4) < LIKING[order] * LOOKS) & (np.arange(4) < (top_k or 4))
+        offers = [
+            LoggedCandidate(features={}, clicked=bool(click), scores={"served": SERVED[row]})
+            for row, click in zip(order, clicks, strict=True)
+        ]
+        search = Search(number, offers, top_k=top_k, served=Served("m", "1", share, 1, drawn))
+        found.add(search, search.shortlist(), {"model": LIKING[order]})
+    return found.report()
+
+
+def test_the_estimate_finds_what_the_better_order_earns():
+    report = estimated(2000, 0.5)
+    clicks, truth = report["per_search"]["model"]["clicks"], LIKING[::-1] @ LOOKS
+    assert clicks["low"] < truth < clicks["high"] < clicks["low"] + 0.4
+    assert report["per_search"]["gain"]["clicks"]["low"] > 0
+    assert report["effective_clicks"] < report["clicks"]
+
+
+def test_offers_that_were_never_shown_are_reported():
+    report = estimated(100, 0, top_k=3)
+    # It assumes looks of 1, 1/2 and 1/3, and the model's first offer was always fourth.
+    assert (report["drawn"], report["support"]) == (0, pytest.approx((1 / 2 + 1 / 3) / (1 + 1 / 2 + 1 / 3)))

@@ -1,0 +1,109 @@
+"""The journal, `/feedback` and `skydew join`."""
+
+import csv
+import json
+import os
+import sys
+
+import pytest
+
+from skydew.models.ranker.logs import read_logs
+from skydew.models.ranker.logs.writing import write_log
+from skydew.ranking.journal import Joined, segments
+from skydew.ranking.sample import sample_search
+from skydew.service.board import Board, create_board
+from skydew.service.monitoring import journal as writing
+from tests.service.test_routing import add_trial, route
+from tests.serving import PRETRAINED, Service, problem, run, until
+
+BASE_INSTALL = "import sys; sys.modules.update(torch=None, pyarrow=None); from skydew.cli.main import main; main()"
+
+
+def test_what_was_shown_and_clicked_survives_a_kill(tmp_path):
+    (models := tmp_path / "models").mkdir()
+    (models / "ranker").symlink_to(PRETRAINED / "ranker")
+    add_trial(models, "ranker")
+    route(models, 'rank.shadow = "next-ranker"')
+    with Service(models=models, journal=tmp_path / "journal", explore_share=0.5) as service:
+
+        def tell(search_id, offer, event):
+            return service.post("/feedback", json=[{"search_id": search_id, "id": offer, "event": event}] * 2)
+
+        assert tell("7", "offer-3", "booking").json() == {"accepted": 2}
+        search = sample_search(12) | {"query": {"depart_hours": [6, 20]}, "diversity": {"max_per_destination": 1}}
+        search["candidates"][0]["features"] = {"note": "=1+1", "taste": [0.5, 2]}
+        bodies = [json.dumps(search | {"search_id": name}, indent=1) for name in (7, "=A1", 7, None)]
+        answers = [service.post("/rank", content="\ufeff" + body).json() for body in bodies]
+        answers.append(service.post("/rank", json=sample_search(1100) | {"top_k": 5}).json())
+        for _ in range(2):
+            tell(answers[3]["search_id"], answers[3]["ranking"][1]["id"], "click")
+        tell("nobody's", 1, "click")
+        assert "event" in problem(tell(7, 1, "like"), 422, "invalid_value")
+        assert "MAX_FEEDBACK_BYTES" in problem(service.post("/feedback", content=b" " * 300_000), 413, "limit_exceeded")
+        until(lambda: service.metric("skydew_shadow_requests_total", result="compared"))
+        until(lambda: service.metric("skydew_journal_records_total", result="written") == 13)
+        assert service.metric("skydew_feature_missing_ratio", model="next-ranker") == 0
+        for front in service.processes("front"):
+            front.kill()
+    with segments(tmp_path / "journal")[0].open("ab") as file:
+        file.write(b'{"type":"search","search_id":"torn')
+
+    said = run(sys.executable, "-c", BASE_INSTALL, "join", tmp_path / "journal", "-o", tmp_path / "log.jsonl").stderr
+    assert all(f"{what}: 1" in said for what in ("unreadable lines", "repeated rankings", "no journalled offer"))
+    log = [search for _, search in read_logs([tmp_path / "log.jsonl"])]
+    for search, answer in zip(log, [answers[index] for index in (0, 1, 3, 4)], strict=True):
+        shown = [(each.position, each.id, each.scores["served"]) for each in search.candidates if each.shown is None]
+        assert shown == [(place, row["id"], row["score"]) for place, row in enumerate(answer["ranking"], 1)]
+        assert (search.search_id, search.served.version) == (answer["search_id"], answer["model"]["version"])
+    assert [(each.id, each.booked) for each in log[0].candidates if each.clicked] == [("offer-3", True)]
+    assert [(each.position, each.booked) for each in log[2].candidates if each.clicked] == [(2, False)]
+    assert len(log[3].candidates) == 1100
+
+    for suffix in ("csv", "parquet"):
+        write_log(Joined(tmp_path / "journal"), tmp_path / f"log.{suffix}")
+        table = [search for _, search in read_logs([tmp_path / f"log.{suffix}"])][1]
+        assert (table.search_id, table.query, table.served) == ("=A1", log[1].query, log[1].served)
+        assert [each.features for each in table.candidates] == [each.features for each in log[1].candidates]
+    with (tmp_path / "log.csv").open() as file:
+        assert not any(cell.startswith("=") for row in csv.reader(file) for cell in row)
+
+
+def test_without_a_journal_feedback_names_the_setting(service):
+    assert "SKYDEW_JOURNAL" in problem(service.post("/feedback", json=[]), 404, "not_found")
+
+
+@pytest.fixture
+def board():
+    descriptor = create_board(1)
+    yield Board(descriptor, 0)
+    os.close(descriptor)
+
+
+def results(board):
+    return {key[1]: counts[0] for key, counts in board.series()}
+
+
+def test_two_writers_keep_one_bound_and_count_what_they_drop(tmp_path, board):
+    writers = [writing.Journal(tmp_path, 32_000, board) for _ in range(2)]
+    for number in range(1000):
+        writers[number % 2].add(b"%099d\n" % number)
+    assert not writers[0].add(b" " * 20_000 + b"\n")
+    until(lambda: [writer.report() for writer in writers] and results(board).get("written") == 1000)
+    kept = b"".join(path.read_bytes() for path in segments(tmp_path))
+    assert 30_000 < len(kept) <= 32_000
+    assert results(board) == {"written": 1000, "evicted": 1000 - kept.count(b"\n"), "too_large": 1}
+    for writer in writers:
+        writer.close()
+
+
+def test_a_stuck_or_broken_disk_costs_records_and_never_waits(tmp_path, board):
+    journal, line = writing.Journal(tmp_path, 1 << 30, board), b" " * (12 << 20) + b"\n"
+    with writing._locked(tmp_path):
+        assert [journal.add(line) for _ in range(4)] == [True, True, True, False]
+    until(lambda: journal.report() or results(board).get("written") == 3)
+    (tmp_path / ".lock").unlink()
+    (tmp_path / ".lock").mkdir()
+    journal.add(b"a\nb\n", 2)
+    until(lambda: journal.report() or "write_failed" in results(board))
+    journal.close()
+    assert results(board) == {"written": 3, "queue_full": 1, "write_failed": 2}

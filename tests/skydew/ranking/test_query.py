@@ -1,0 +1,117 @@
+"""The fuzzy search as people state it, and as vendors answer it."""
+
+import json
+
+import pytest
+
+from skydew import candidates_from
+from skydew.errors import InvalidValueError
+from skydew.ranking.offers import Offers
+from skydew.ranking.places import place
+from skydew.ranking.request import Query, RankRequest, parse
+from tests.skydew.ranking.test_ranker import offer
+
+
+def back(departure="2027-01-11T18:00", **fields):
+    return {"inbound": {"departure": departure, **fields}}
+
+
+ACROSS_THE_DATE_LINE = {"origin": "AKL", "destination": "HNL", "outbound": {"departure": "2027-01-07T10:00"}}
+
+
+@pytest.mark.parametrize(
+    ("query", "fields", "unmet"),
+    [
+        ({"origins": ["DAL"]}, {"origin": "DFW"}, ["origins"]),
+        ({"origins": ["PVG"]}, {"origin": "SHA"}, ["origins"]),
+        ({"origins": ["DFW"], "destinations": ["CTU"]}, {"origin": "DAL", "destination": "TFU"}, []),
+        ({"origins": ["MKC"], "destinations": ["PHX"]}, {"origin": "MCI", "destination": "AZA"}, []),
+        ({"origins": ["MCO"]}, {"origin": "ORL"}, []),
+        ({"origins": ["uk"], "destinations": ["jp", "KR"]}, {"origin": "LON"}, []),
+        ({"destinations": ["KR"], "excluded_places": ["TYO"]}, {}, ["destinations", "excluded_places"]),
+        ({"excluded_places": ["KR"]}, back(origin="ICN"), ["excluded_places"]),
+        ({"max_stops": 0}, back(), []),
+        ({"max_stops": 1.0}, back(stops=2.0), ["max_stops"]),
+        ({"min_nights": 4.0, "return_weekdays": ["mon"]}, back(), []),
+        ({"return_weekdays": ["sun"]}, back(), ["return_weekdays"]),
+        ({"return_weekdays": ["sun"]}, {}, ["return_weekdays"]),
+        ({"return_weekdays": ["sun"]}, {"inbound": {"stops": 0}}, []),
+        ({"depart_hours": [8, 9], "return_hours": [18, 2]}, back(), []),
+        ({"depart_hours": [8.5, 12], "return_hours": [22, 6]}, back(), ["depart_hours", "return_hours"]),
+        ({"return_hours": [9, 10]}, back("2027-01-11"), []),
+        ({"origins": ["BJS"], "min_nights": 3}, back(destination="PKX"), []),
+        ({"origins": ["BJS"], "min_nights": 3}, back(destination="LIM"), ["origins"]),
+        ({"min_nights": 3}, back(destination="LIM"), ["min_nights"]),
+        ({"origins": ["CN"], "destinations": ["JP"], "min_nights": 3}, back(origin="KIX", destination="PVG"), []),
+        ({"destinations": ["TYO"]}, back(origin="KIX"), ["destinations"]),
+        ({"searched_on": "2027-01-07"}, {}, []),
+        ({"searched_on": "2027-01-08"}, {}, ["departed"]),
+        ({}, back("2027-01-06"), ["returns_before_leaving"]),
+        ({}, back("2027-01-07T12:00"), ["returns_before_leaving"]),
+        ({}, back("2027-01-07"), []),
+        ({}, ACROSS_THE_DATE_LINE | back("2027-01-06T23:00"), []),
+        ({}, ACROSS_THE_DATE_LINE | back("2027-01-06T09:00"), ["returns_before_leaving"]),
+    ],
+)
+def test_unmet(ranker, query, fields, unmet):
+    answer = ranker.rank({"query": query, "candidates": [offer(**fields)]})
+    assert answer.ranking[0].unmet == unmet
+    assert "unknown_place" not in [each.code for each in answer.warnings]
+
+
+def test_an_airport_that_names_its_city_is_where_it_is():
+    assert (place("JNB").latitude, place("JNB").longitude) == pytest.approx((-26.14, 28.25), abs=0.02)
+
+
+def test_a_legs_own_airports_give_its_time_zones():
+    leg = back("2027-01-11T10:00", arrival="2027-01-11T12:00", origin="BKK", destination="SIN")
+    assert Offers(parse({"candidates": [offer(**leg)]}, RankRequest).candidates, Query(), [0]).inbound.minutes == [60]
+
+
+def test_ids_and_counts_may_be_any_whole_number(ranker):
+    rows = ranker.rank({"candidates": [offer(id=7), offer(id="x", price=900)], "top_k": 1.0}).ranking
+    assert [row.id for row in rows] == [7]
+    with pytest.raises(InvalidValueError, match="duplicate"):
+        ranker.rank({"candidates": [offer(id=7), offer(id="7")]})
+    with pytest.raises(InvalidValueError, match=r"query\.min_nights"):
+        ranker.rank({"query": {"min_nights": 3.5}, "candidates": []})
+
+
+@pytest.mark.parametrize(
+    ("vendor", "reply"),
+    [
+        ("amadeus", {"errors": [{"status": 400, "title": "INVALID DATE", "detail": "in the past"}]}),
+        ("amadeus", {"error": "invalid_client", "error_description": "in the past"}),
+        ("duffel", {"errors": [{"message": "in the past"}], "meta": {"status": 422}}),
+        ("kiwi", {"status": "Bad Request", "error": "in the past"}),
+        ("kiwi", {"message": [{"param": "date_from", "errors": ["in the past"]}]}),
+    ],
+)
+def test_a_vendors_error_is_quoted(vendor, reply):
+    with pytest.raises(InvalidValueError, match=r"answered with an error.*in the past"):
+        candidates_from(vendor, reply)
+
+
+def test_kiwis_older_format_open_jaw_and_self_transfer():
+    out = {"dTime": 1799308800, "dTimeUTC": 1799305200, "aTime": 1799317800, "aTimeUTC": 1799317800}
+    home = {name: time + 86400 for name, time in out.items()} | {"return": 1, "flyFrom": "OPO", "flyTo": "VIE"}
+    given = {"id": "k", "flyFrom": "VIE", "flyTo": "LIS", "price": 80, "bags_price": {"1": 0, "2": 40}}
+    [found] = candidates_from(
+        "kiwi", [given | {"route": [out | {"fare_category": "C"}, home | {"vi_connection": True}]}]
+    )
+    assert (found["outbound"]["departure"], found["outbound"]["duration_minutes"]) == ("2027-01-07T08:00:00", 210)
+    assert (found["destination"], found["inbound"]["origin"]) == ("LIS", "OPO")
+    assert found["features"] == {"cabin": "business", "checked_bags": 1, "self_transfer": True}
+
+
+@pytest.mark.parametrize(
+    ("file", "features"),
+    [
+        ("amadeus-offers-get", {"cabin": "economy", "checked_bags": 1}),
+        ("duffel-get-offers", {"cabin": "economy", "checked_bags": 1}),
+        ("kiwi-tequila-items", {"cabin": "economy", "checked_bags": 0, "self_transfer": True}),
+    ],
+)
+def test_real_responses_keep_their_fares(data, file, features):
+    response = json.loads((data / f"flights/vendors/{file}.json").read_text())
+    assert candidates_from(file.partition("-")[0], response)[0]["features"] == features
