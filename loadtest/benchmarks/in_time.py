@@ -28,7 +28,7 @@ Objects = list[tuple[str, Sequence[float]]]
 
 def _cut_tiles(label_files: list[Path], folder: Path) -> list[Objects]:
     """Around each image's first object. Objects that are mostly outside are dropped."""
-    truths = []
+    truths: list[Objects] = []
     for path in label_files:
         labels, objects = json.loads(path.read_text()), defaultdict(list)
         names = {each["id"]: each["name"] for each in labels["categories"]}

@@ -56,12 +56,8 @@ class _Turned(Image):
 
 class _Teacher:
     def __init__(self, settings: Unlabelled, rendering: Rendering, cache: Path) -> None:
-        self.detector, self._settings, self._rendering, self._cache = (
-            Detector(read_teacher(settings.teacher)),
-            settings,
-            rendering,
-            cache,
-        )
+        self.detector = Detector(read_teacher(settings.teacher))
+        self._settings, self._rendering, self._cache = settings, rendering, cache
         self._student = self.detector.student()
 
     def _view(self, image: Image, scale: float, turns: int, mapper: Mapper) -> Boxes:
@@ -92,9 +88,9 @@ class _Teacher:
         # As crowds, uncertain boxes are neither object nor background.
         flags = ~sure[rows], ~sure[rows]
         boxes = found.corners.astype(np.float32)
-        return LabelledImage(
-            path, image.width, image.height, boxes, found.classes, *flags, outlines, rendering=self._rendering
-        ), means[rows]
+        size = image.width, image.height
+        labelled = LabelledImage(path, *size, boxes, found.classes, *flags, outlines, rendering=self._rendering)
+        return labelled, means[rows]
 
 
 def _rows(image: LabelledImage, scores: geometry.Floats, classes: list[str], teacher: str) -> Rows:
@@ -103,7 +99,10 @@ def _rows(image: LabelledImage, scores: geometry.Floats, classes: list[str], tea
     corners = np.array(image.outlines or geometry.box_corners(image.boxes), float).reshape(-1, 2)
     rings = image.placement.to_wgs84(corners) if len(corners) else corners
     columns = {"label": np.array(classes, object)[image.classes], "score": scores.round(4), "uncertain": image.ignored}
-    return Rows(shapely.polygons(rings.reshape(-1, 4, 2)), columns | {"source": np.full(len(scores), teacher, object)})
+    return Rows(
+        np.asarray(shapely.polygons(rings.reshape(-1, 4, 2))),
+        columns | {"source": np.full(len(scores), teacher, object)},
+    )
 
 
 def _write_layer(path: Path, batches: list[Rows]) -> None:

@@ -85,7 +85,8 @@ class Data(Provenance):
         DetectOptions.parse({"bands": self.bands, "value_range": self.value_range})
         if not (self.train or self.unlabelled):
             raise ValueError("give train, or unlabelled with a teacher")
-        if sum(source.share for source in (*self.sources, *filter(None, [self.train and self.unlabelled]))) >= 1:
+        unlabelled = self.unlabelled.share if self.train and self.unlabelled else 0
+        if sum(source.share for source in self.sources) + unlabelled >= 1:
             raise ValueError("the shares of sources must sum to less than 1, since train takes the rest")
         return self
 

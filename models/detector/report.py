@@ -13,7 +13,7 @@ from skydew.detection.imagery.window import Window
 from skydew.files import replacing
 from skydew.models.detector.labels import read_labels
 from skydew.models.detector.labels.dataset import LabelledImage
-from skydew.models.detector.recipe import LabelSource
+from skydew.models.detector.labels.source import LabelSource
 from skydew.models.detector.scoring import Outcome, Scores, evaluate
 
 _SHEET_COLUMNS, _SHOWN = 6, 12

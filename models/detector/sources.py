@@ -11,8 +11,9 @@ from skydew.errors import InvalidValueError
 from skydew.models.detector.blocks import hold_out
 from skydew.models.detector.labels import read_backgrounds, read_labels
 from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
+from skydew.models.detector.labels.source import LabelSource
 from skydew.models.detector.model_labels import model_labelled
-from skydew.models.detector.recipe import DetectorRecipe, FurtherSource, LabelSource, TrainingSource
+from skydew.models.detector.recipe import DetectorRecipe, FurtherSource, TrainingSource
 
 _log = logging.getLogger(__name__)
 
@@ -108,7 +109,7 @@ class Sources:
         for image in (*self.training_images, *self.validation):
             digest.update(ascii((image.path.name, image.path.stat().st_size)).encode())
             for column in (image.boxes, image.classes, image.ignored, *(image.outlines or ())):
-                digest.update(column.tobytes())
+                digest.update(np.asarray(column).tobytes())
         return digest.hexdigest()
 
     @property

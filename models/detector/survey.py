@@ -41,15 +41,16 @@ def describe(labels: LabelledSet) -> Iterator[str]:
         if len(own := lengths[classes == index]):
             short, middle, long = np.percentile(own, (10, 50, 90))
             metres = f" ({short * resolution:.3g} to {long * resolution:.3g} m)" if resolution else ""
-            yield f"{name}: {len(own):,} objects; most are {short:.0f} to {long:.0f} px long{metres}, the median {middle:.0f}"
+            usual = f"{short:.0f} to {long:.0f} px long{metres}"
+            yield f"{name}: {len(own):,} objects; most are {usual}, and the median is {middle:.0f} px"
 
 
 def suited_settings(labels: LabelledSet | None) -> dict[str, dict[str, Any]]:
     """Of the network, only the scale is set: the rest is that of `start_from`."""
     lengths = _lengths(labels)[1] if labels else None
-    steps = (
-        600 if lengths is None else int(np.clip(round(_STEPS_PER_OBJECT * len(lengths), -2), _LEAST_STEPS, _MOST_STEPS))
-    )
+    steps = 600
+    if lengths is not None:
+        steps = int(np.clip(round(_STEPS_PER_OBJECT * len(lengths), -2), _LEAST_STEPS, _MOST_STEPS))
     scale = _SHIPPED_SCALE if lengths is None else choose_scale(lengths)
     crop = 224 if lengths is not None and np.percentile(lengths, 90) * scale < _LONGEST / 2 else 320
     return {

@@ -26,7 +26,7 @@ def detect(
     oriented: Annotated[bool, typer.Option("--oriented", help="Add each object's oriented rectangle.")] = False,
     bands: Annotated[str | None, typer.Option(metavar="R,G,B", help="Counted from 1.")] = None,
     value_range: Annotated[str | None, typer.Option(metavar="LOW,HIGH", help="For images that are not 8-bit.")] = None,
-    tile: Annotated[str | None, typer.Option(metavar="Z/X/Y", help="A web-map tile; auto reads the path.")] = None,
+    tile: Annotated[str | None, typer.Option(metavar="Z/X/Y", help="Or tms/Z/X/Y; auto or tms reads the path.")] = None,
     bounds: Annotated[str | None, typer.Option(metavar="W,S,E,N", help="The image's edges, in --crs.")] = None,
     crs: Annotated[str | None, typer.Option(help="Such as EPSG:4326.")] = None,
     coco_labels: Annotated[Path | None, typer.Option(help="A COCO file whose ids the coco format uses.")] = None,
@@ -47,7 +47,8 @@ def detect(
     from skydew.detection.jobs.tasks import Brief
     from skydew.detection.outputs.output import Output, format_of
 
-    target = Output(output, format or format_of(output), output_crs, count_by and Layer.read(count_by), coco_labels)
+    area, districts = (Layer.read(path) if path else None for path in (aoi, count_by))
+    target = Output(output, format or format_of(output), output_crs, districts, coco_labels)
     loaded = Bundle.of_task("detector", bundle)
     # The driver of a Ray job only joins tiles, and may have no GPU.
     detector = Detector(loaded, "cpu" if ray else device)
@@ -55,7 +56,7 @@ def detect(
     given |= {"classes": ",".join(classes) if classes else None, "value_range": value_range}
     given |= {"size": size, "oriented": oriented}
     given |= {"tile": tile, "bounds": bounds, "crs": crs, "format": "geojson" if target.is_map else "json"}
-    brief = Brief(loaded, device, detector.options(given), aoi and Layer.read(aoi))
+    brief = Brief(loaded, device, detector.options(given), area)
     if output and output.is_file():
         inputs = chain(map(Path, files_in(images)), map(file_of, filter(None, (aoi, count_by))))
         if any(path.exists() and output.samefile(path) for path in inputs):

@@ -8,6 +8,7 @@ import typer
 from skydew.bundle import Bundle, default_folder
 from skydew.cli.common import write_json
 from skydew.errors import InvalidValueError
+from skydew.validation import validated
 
 BundleArgument = Annotated[Path, typer.Argument(help="A bundle's folder, or `detector` or `ranker` for a shipped one.")]
 
@@ -30,6 +31,9 @@ def _show_detector(found: dict[str, Any]) -> None:
     _print_table({name: {k: f"{v:.3f}" for k, v in row.items()} for name, row in rows.items()})
     for which in ("default", "best"):
         print(f"At the {which} threshold:", ", ".join(f"{k} {v:.3g}" for k, v in found[f"{which}_threshold"].items()))
+    print(f"Matched by {found['overlap']}.\n\nCounts at the default threshold:")
+    rows = found["counts"]["classes"] | {"all classes": found["counts"]["all"]}
+    _print_table({name: {k: f"{v:.6g}" for k, v in row.items()} for name, row in rows.items() if any(row.values())})
 
 
 def _show_ranker(found: dict[str, Any]) -> None:
@@ -51,6 +55,26 @@ def _show_ranker(found: dict[str, Any]) -> None:
             print(f"{1 - earned['support']:.0%} of the model's page is offers that were never shown. They count as 0.")
 
 
+def _renaming(pairs: list[str]) -> dict[str, str]:
+    if bad := [pair for pair in pairs if "=" not in pair]:
+        raise InvalidValueError(f"--rename takes OLD=NEW (got {bad[0]!r})")
+    return {old.strip(): new.strip() for old, _, new in (pair.partition("=") for pair in pairs)}
+
+
+def _evaluate_detector(
+    bundle: Bundle, labels: list[Path], source: dict[str, Any], plots: Path | None, options: dict[str, Any]
+) -> dict[str, Any]:
+    from skydew.detection.detector import Detector
+    from skydew.models.detector.labels.source import LabelSource
+    from skydew.models.detector.report import report
+
+    if len(labels) > 1:
+        raise InvalidValueError("a detector is scored on one label file or folder")
+    return report(
+        Detector(bundle), validated(LabelSource, source | {"labels": labels[0]}, "the options"), plots, **options
+    )
+
+
 def _evaluate_ranker(bundle: Bundle, logs: list[Path], kind: str, against: str | None) -> dict[str, Any]:
     from skydew.models.ranker import evaluation
     from skydew.ranking.ranker import Ranker
@@ -65,9 +89,20 @@ def evaluate(
     bundle: BundleArgument,
     data: Annotated[list[Path], typer.Argument(help="A detector's labels, or a ranker's logs or journal.")],
     images: Annotated[Path | None, typer.Option(help="The images, if not beside the labels.")] = None,
-    label_format: Annotated[Literal["coco", "voc", "dota", "yolo"] | None, typer.Option()] = None,
+    label_format: Annotated[str | None, typer.Option(help="By default, told from the files.")] = None,
     split: Annotated[Path | None, typer.Option(help="A list of the images to use.")] = None,
     names: Annotated[Path | None, typer.Option(help="YOLO's class names.")] = None,
+    class_field: Annotated[str | None, typer.Option(help="The field of a GIS layer that holds the class.")] = None,
+    class_name: Annotated[str | None, typer.Option(help="The class of all of a GIS layer's objects.")] = None,
+    area: Annotated[Path | None, typer.Option(help="Polygons around the part that was labelled.")] = None,
+    rename: Annotated[
+        list[str] | None, typer.Option(metavar="OLD=NEW", help="Map a label's class to the model's; OLD= drops it.")
+    ] = None,
+    oriented: Annotated[bool, typer.Option("--oriented", help="Score rectangles, by exact IoU.")] = False,
+    scale: Annotated[str, typer.Option(metavar="A,B", help="Resample first: 2 doubles the size.")] = "1",
+    size: Annotated[Literal["standard", "light"], typer.Option()] = "standard",
+    bands: Annotated[str | None, typer.Option(metavar="R,G,B", help="Counted from 1.")] = None,
+    value_range: Annotated[str | None, typer.Option(metavar="LOW,HIGH", help="For images that are not 8-bit.")] = None,
     plots: Annotated[Path | None, typer.Option(metavar="DIR", help="For a detector's curves and mistakes.")] = None,
     kind: Annotated[Literal["exact", "fuzzy", "all"], typer.Option(help="The searches to score.")] = "all",
     against: Annotated[
@@ -82,14 +117,16 @@ def evaluate(
     elif against:
         raise InvalidValueError("--against compares rankers")
     else:
-        from skydew.detection.detector import Detector
-        from skydew.models.detector.recipe import LabelSource
-        from skydew.models.detector.report import report
-
-        if len(data) > 1:
-            raise InvalidValueError("a detector is scored on one label file or folder")
-        source = LabelSource(labels=data[0], images=images, format=label_format, split=split, names=names)
-        found, show = report(Detector(loaded), source, plots), _show_detector
+        source: dict[str, Any] = {
+            "images": images,
+            "format": label_format,
+            "split": split,
+            "names": names,
+            "area": area,
+        }
+        source |= {"class_field": class_field, "class_name": class_name, "rename": _renaming(rename or [])}
+        options = {"oriented": oriented, "scale": scale, "size": size, "bands": bands, "value_range": value_range}
+        found, show = _evaluate_detector(loaded, data, source, plots, options), _show_detector
     write_json(found, indent=True) if as_json else show(found)
 
 

@@ -16,7 +16,7 @@ def _detector(
     from skydew.detection.options import DetectOptions
     from skydew.models.detector import survey
     from skydew.models.detector.labels import read_labels
-    from skydew.models.detector.recipe import LabelSource
+    from skydew.models.detector.labels.source import LabelSource
 
     options = DetectOptions.parse(rendering)
     own = Rendering(options.bands, options.value_range)
@@ -53,7 +53,7 @@ def init(
     name = validated(BaseRecipe, {"name": name or f"my-{task}"}, "--name").name
     if task == "detector":
         paths = {"labels": data or Path("labels"), "images": images, "area": area}
-        train = {key: path and path.absolute() for key, path in paths.items()}
+        train: dict[str, Any] = {key: path and path.absolute() for key, path in paths.items()}
         train |= {"class_field": class_field, "class_name": class_name}
         chosen, notes = _detector(train, {"bands": bands, "value_range": value_range}, bool(data))
         chosen |= {"start_from": "default", "keep_classes": keep_classes}

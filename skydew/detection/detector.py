@@ -69,7 +69,7 @@ class Detector:
     @overload
     def detect(self, image: ImageInput, **options: Any) -> ImageResult: ...
     def detect(self, image: ImageInput, **options: Any) -> ImageResult | dict[str, Any]:
-        """Detect in a path, bytes or a [height, width, bands] array, with the options of `/detect`."""
+        """Detect in a path, URL, bytes, PIL image or [height, width, bands] array, with the options of `/detect`."""
         parsed = self.options(options)
         name = os.fspath(image) if isinstance(image, str | os.PathLike) else None
         with self.open(image, name, parsed) as scene, ThreadPoolExecutor(usable_cores()) as pool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from skydew.detection.imagery.reading import find_images
+from skydew.detection.imagery.reading import walk_images
 
 
 def printable(name: str) -> str:
@@ -16,7 +16,7 @@ def printable(name: str) -> str:
 def files_in(paths: Sequence[str], on_empty: Callable[[str], object] = str) -> Iterator[str]:
     for path in paths:
         found = False
-        for found_file in map(str, find_images(Path(path))) if Path(path).is_dir() else [path]:
+        for found_file in map(str, walk_images(Path(path))) if Path(path).is_dir() else [path]:
             found = True
             yield found_file
         if not found:

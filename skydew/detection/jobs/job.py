@@ -67,12 +67,10 @@ class Job:
 
     def _settings(self) -> dict[str, object]:
         student, aoi = self.detector.student(self.options.size), self._brief.aoi
-        area = (
-            aoi
-            and hashlib.sha256(
-                shapely.to_wkb(shapely.geometrycollections(aoi.shapes)) + aoi.crs.to_wkt().encode()
-            ).hexdigest()
-        )
+        area = None
+        if aoi:
+            shapes = shapely.to_wkb(shapely.geometrycollections(aoi.shapes))
+            area = hashlib.sha256(shapes + aoi.crs.to_wkt().encode()).hexdigest()
         model = hashlib.sha256(self.detector.manifest.model_dump_json().encode()).hexdigest(), student.graph.precision
         return self.options.model_dump() | {
             "model": model,
@@ -88,11 +86,8 @@ class Job:
         if restart:
             shutil.rmtree(kept, ignore_errors=True)
         kept.mkdir(exist_ok=True)
-        self._record, self.scratch, is_done = (
-            Record(kept, self._settings(), self.options.oriented),
-            kept / "scratch",
-            False,
-        )
+        self._record = Record(kept, self._settings(), self.options.oriented)
+        self.scratch, is_done = kept / "scratch", False
         try:
             shutil.rmtree(self.scratch, ignore_errors=True)
             self.scratch.mkdir()
@@ -128,7 +123,7 @@ class Job:
             for done in pool(task for task in tasks if task.key not in self._failed):
                 self._record.add(done)
                 bar.update(len(done))
-                for key, _, _, fault in done:
+                for key, _, _, fault, _ in done:
                     if fault and key not in self._failed:
                         self._failed.add(key)
                         self._console.fault(fault)
@@ -200,7 +195,7 @@ class Job:
             centres = centres.clip(0, (scene.header.width - 0.5, scene.header.height - 0.5))
             wanted = ((centres >= block[:2]) & (centres < block[2:])).all(axis=1)
         if self._brief.aoi:
-            wanted &= shapely.intersects_xy(scene.area, *centres.T)
+            wanted &= np.asarray(shapely.intersects_xy(scene.area, *centres.T))
         return found.take(wanted)
 
     def results(self) -> Iterator[StreamedResult]:

@@ -31,7 +31,7 @@ class Piece(NamedTuple):
 
 
 def _corners(window: Window) -> Points:
-    return box_corners(np.array([window], float))[0]
+    return box_corners(np.array([window], float)).reshape(4, 2)
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Mosaic:
 
     @cached_property
     def _tree(self) -> shapely.STRtree:
-        return shapely.STRtree(shapely.polygons([piece.outline for piece in self.pieces] or np.empty((0, 4, 2))))
+        return shapely.STRtree([shapely.Polygon(piece.outline) for piece in self.pieces])
 
     @property
     def area(self) -> BaseGeometry:
@@ -87,11 +87,8 @@ def _seen_in(window: Window, image: Image, corners: Points) -> tuple[Window, Sam
     shift, limit = corners[0].round().astype(int) - window[:2], (image.width, image.height) * 2
     if np.abs(corners - _corners(window) - shift).max() < _ALIGNED:
         own = Window(*(window + np.tile(shift, 2)).clip(0, limit).tolist())
-        return (
-            (Window(*(own - np.tile(shift + window[:2], 2)).tolist()), image.samples(own))
-            if own.width and own.height
-            else None
-        )
+        part = Window(*(own - np.tile(shift + window[:2], 2)).tolist())
+        return (part, image.samples(own)) if own.width and own.height else None
     own = Window(
         *np.concatenate([corners.min(axis=0) - 2, corners.max(axis=0) + 3]).clip(0, limit).astype(int).tolist()
     )
@@ -99,7 +96,8 @@ def _seen_in(window: Window, image: Image, corners: Points) -> tuple[Window, Sam
         return None
     (values, valid), whole = image.samples(own), Window(0, 0, window.width, window.height)
     # OpenCV counts from pixel centres.
-    matrix = cv2.getPerspectiveTransform(np.float32(corners - own[:2] - 0.5), np.float32(_corners(whole) - 0.5))
+    start, end = (np.asarray(points - 0.5, np.float32) for points in (corners - own[:2], _corners(whole)))
+    matrix = cv2.getPerspectiveTransform(start, end)
     mask = np.ones(values.shape[:2], np.uint8) if valid is None else valid.astype(np.uint8)
     warped = cv2.warpPerspective(values.astype(np.float32), matrix, whole[2:], borderMode=cv2.BORDER_REPLICATE)
     shown = cv2.warpPerspective(mask, matrix, whole[2:], flags=cv2.INTER_NEAREST) > 0
@@ -117,9 +115,8 @@ class MosaicSource(Source):
         filled, crs = np.zeros(values.shape[:2], np.bool_), self._mosaic.placement.crs
         on_map = self._mosaic.placement.to_map(_corners(window), crs)
         for piece in self._mosaic.within(window).pieces:
-            if seen := _seen_in(
-                window, self._image_of(piece.file), Placement.from_plain(piece.placement).to_pixels(on_map, crs)
-            ):
+            corners = Placement.from_plain(piece.placement).to_pixels(on_map, crs)
+            if seen := _seen_in(window, self._image_of(piece.file), corners):
                 part, (own, valid) = seen
                 new = ~filled[part.slices] if valid is None else valid & ~filled[part.slices]
                 np.copyto(values[part.slices], own, where=new[..., None])

@@ -45,7 +45,7 @@ class _RayPool:
 
     def __init__(self, brief: Brief) -> None:
         self._brief, self._resource = ray.put(brief), "GPU" if brief.device == "cuda" else "CPU"
-        self._kind = ray.remote(num_cpus=1, num_gpus=int(brief.device == "cuda"))(_Actor)
+        self._kind: Any = ray.remote(num_cpus=1, num_gpus=int(brief.device == "cuda"))(_Actor)
         self._starting: dict[Any, Any] = {}
         self._loads: dict[Any, int] = {}
         self._sent: dict[Any, tuple[Any, _Chunk]] = {}
@@ -118,7 +118,7 @@ class _RayPool:
 def on_ray(brief: Brief, address: str) -> Iterator[Pool]:
     """`local` starts a cluster on this machine."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    local = {"include_dashboard": False, "num_cpus": usable_cores(), "_node_ip_address": "127.0.0.1"}
+    local: dict[str, Any] = {"include_dashboard": False, "num_cpus": usable_cores(), "_node_ip_address": "127.0.0.1"}
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **(local if address == "local" else {}))
     except (ConnectionError, RuntimeError, ValueError) as error:

@@ -35,10 +35,8 @@ def _unpacked(packed: bytes, oriented: bool) -> Boxes:
 
 class Record:
     def __init__(self, folder: Path, settings: dict[str, Any], oriented: bool) -> None:
-        self._oriented, given = (
-            oriented,
-            {name: msgspec.json.encode(value).decode() for name, value in settings.items()},
-        )
+        self._oriented = oriented
+        given = {name: msgspec.json.encode(value).decode() for name, value in settings.items()}
         try:
             self._db = sqlite3.connect(folder / "record.sqlite", timeout=2)
             self._db.executescript(_SCHEMA)
@@ -55,7 +53,10 @@ class Record:
 
     def add(self, finished: Sequence[Done]) -> None:
         with self._db:
-            for key, header, tiles, _ in finished:
+            for key, header, tiles, _, warnings in finished:
+                if warnings and (header := self.header(key)):
+                    known = {notice.code for notice in header.warnings}
+                    header.warnings += [notice for notice in warnings if notice.code not in known]
                 if header:
                     self._db.execute("insert or replace into headers values (?, ?)", (key, msgspec.json.encode(header)))
                 for scale, window, found in tiles:

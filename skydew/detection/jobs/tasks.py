@@ -81,6 +81,8 @@ class Done(NamedTuple):
     tiles: Sequence[tuple[float, Window, Boxes | None]] = ()
     """By scale and window; None where all was nodata."""
     fault: str | None = None
+    warnings: Sequence[Notice] = ()
+    """Some arise only as pixels are read."""
 
 
 Task = Look | TileTask
@@ -146,7 +148,8 @@ class Worker:
         if isinstance(task, TileTask):
             image = self.image(task.source, task.value_range)
             with naming(name):
-                return Done(task.key, tiles=[self._scan(image, task.window, task.scale, task.threshold)])
+                tile = self._scan(image, task.window, task.scale, task.threshold)
+            return Done(task.key, tiles=[tile], warnings=list(image.warnings))
         if isinstance(task.source, Mosaic):
             with naming(name):
                 return self._look_at(task, self.image(task.source, None), task.source.placement)

@@ -49,11 +49,12 @@ class Tiling(NamedTuple):
         reach = self.overlap / 2 - 0.5
         shapely.prepare(area)
         for top, bottom in self.rows:
-            wanted = np.full(
-                len(left), area is None or area.intersects(shapely.box(0, top - reach, right[-1], bottom + reach))
-            )
-            if area is not None and wanted.any():
-                wanted = shapely.intersects(area, shapely.box(left - reach, top - reach, right + reach, bottom + reach))
+            is_near = area is None or area.intersects(shapely.box(0, top - reach, right[-1], bottom + reach))
+            wanted = np.full(len(left), is_near)
+            if area is not None and is_near:
+                wanted[:] = shapely.intersects(
+                    area, shapely.box(left - reach, top - reach, right + reach, bottom + reach)
+                )
             yield from (
                 Window(x0, top, x1, bottom)
                 for x0, x1 in zip(left[wanted].tolist(), right[wanted].tolist(), strict=True)

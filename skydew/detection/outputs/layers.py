@@ -25,7 +25,7 @@ def object_rows(name: str | None, placement: Placement, found: list[Detection], 
         "score": np.array([each.score for each in found]),
         "image": np.full(len(found), name, object),
     }
-    return Rows(shapely.polygons(rings), columns | measures)
+    return Rows(np.asarray(shapely.polygons(rings)), columns | measures)
 
 
 def objects(results: Iterable[StreamedResult], crs: CRS, oriented: bool) -> Table:

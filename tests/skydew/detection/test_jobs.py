@@ -105,7 +105,8 @@ from ray.cluster_utils import Cluster
 
 cluster = Cluster(True, head_node_args={"num_cpus": 1, "include_dashboard": False, "node_ip_address": "127.0.0.1"})
 doomed = cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1")
-job = subprocess.Popen([sys.executable, "-m", "skydew", "detect", sys.argv[1], "-o", "found.json", "--ray", cluster.address])
+options = "-o", "found.json", "--ray", cluster.address
+job = subprocess.Popen([sys.executable, "-m", "skydew", "detect", sys.argv[1], *options])
 log = Path("found.json.job/record.sqlite-wal")
 while job.poll() is None and not (log.exists() and log.stat().st_size > 90_000):
     time.sleep(0.01)

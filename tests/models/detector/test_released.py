@@ -12,7 +12,7 @@ from skydew.models.training import read_recipe, train
 from tests.pictures import decoded
 from tests.tiny import write_recipe
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).parents[2] / "released/detector"
 
 
 def images(folder):
