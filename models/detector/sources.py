@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from skydew.detection.imagery.image import Rendering
 from skydew.errors import InvalidValueError
 from skydew.models.detector.blocks import hold_out
