@@ -1,4 +1,4 @@
-# Targets: cpu (the default), gpu and loadtest. BASE is any Debian image with Python 3.11 or newer.
+# Targets: cpu (the default), gpu, loadtest and ray. BASE is any Debian image with Python 3.11 or newer.
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
@@ -20,6 +20,10 @@ RUN /opt/skydew/bin/pip uninstall --yes onnxruntime \
 FROM build AS build-loadtest
 RUN /opt/skydew/bin/pip install --no-cache-dir --constraint constraints.txt ".[loadtest]"
 
+FROM build AS build-ray
+# KubeRay submits jobs through the dashboard, which is in Ray's `default` extra.
+RUN /opt/skydew/bin/pip install --no-cache-dir --constraint constraints.txt ".[ray,parquet]" "ray[default]"
+
 FROM ${BASE} AS runtime
 # rasterio's wheel needs the system's libexpat. Debian keeps only its current version, so it cannot be pinned.
 # hadolint ignore=DL3008
@@ -37,6 +41,18 @@ COPY --from=build-loadtest /opt/skydew /opt/skydew
 COPY loadtest/locustfile.py /locust/
 EXPOSE 8089
 CMD ["locust", "--locustfile", "/locust/locustfile.py", "--host", "http://skydew:8000", "--users", "1"]
+
+FROM runtime AS ray
+USER 0
+# KubeRay probes with wget, and starts Ray in a login shell, which resets PATH.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends wget \
+    && rm -rf /var/lib/apt/lists/* \
+    && ln --symbolic /opt/skydew/bin/ray /opt/skydew/bin/skydew /usr/local/bin/
+COPY --from=build-ray /opt/skydew /opt/skydew
+ENV HOME=/tmp
+USER 10001:10001
 
 FROM runtime AS service
 EXPOSE 8000

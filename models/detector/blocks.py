@@ -28,7 +28,7 @@ _Cells = list[tuple[Hashable, BaseGeometry]]
 def _grid(image: LabelledImage) -> Affine | None:
     placement = image.placement
     return (
-        placement.grid * Affine.translation(*image.origin) if placement and isinstance(placement.grid, Affine) else None
+        placement.grid @ Affine.translation(*image.origin) if placement and isinstance(placement.grid, Affine) else None
     )
 
 

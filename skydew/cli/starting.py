@@ -31,6 +31,18 @@ def _detector(
     return chosen | {"data": {"train": train} | own._asdict()}, notes
 
 
+def _ranker(logs: Path | None) -> dict[str, Any]:
+    """The shipped ranker is a start only for logs of flights."""
+    from skydew.models.ranker.logs import read_logs
+    from skydew.models.ranker.recipe import Architecture
+
+    chosen: dict[str, Any] = {"data": {"logs": (logs or Path("logs")).absolute()}}
+    chosen["training"] = {"steps": 600, "batch_size": 64, "validate_every": 100}
+    if not logs or next(read_logs([logs]))[1].candidates[0].price:
+        chosen |= {"start_from": "default", "network": dict.fromkeys(Architecture.model_fields)}
+    return chosen
+
+
 def init(
     task: Annotated[Literal["detector", "ranker"], typer.Argument()],
     data: Annotated[Path | None, typer.Argument(help="A detector's labels, or a ranker's logs.")] = None,
@@ -59,11 +71,8 @@ def init(
         chosen |= {"start_from": "default", "keep_classes": keep_classes}
     elif any((images, class_field, class_name, area, bands, value_range, keep_classes)):
         raise InvalidValueError("a ranker takes only its logs, --name and --output")
-    elif data and not data.exists():
-        raise InvalidValueError(f"{data} does not exist")
     else:
-        training = {"steps": 2000, "batch_size": 64, "learning_rate": 0.003, "validate_every": 200}
-        chosen, notes = {"data": {"logs": (data or Path("logs")).absolute()}, "training": training}, []
+        chosen, notes = _ranker(data), []
     output = output or Path(f"{name}.toml")
     write_recipe(
         DetectorRecipe if task == "detector" else RankerRecipe, chosen | {"task": task, "name": name}, notes, output

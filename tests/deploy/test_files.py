@@ -10,8 +10,10 @@ from pathlib import Path
 import httpx
 import kubernetes_validate
 import pytest
+import typer
 import yaml
 
+from skydew.cli.main import app
 from tests.serving import PRETRAINED, ROOT, Service, free_port, is_listening, run, tool, until
 
 
@@ -51,6 +53,15 @@ def test_the_kserve_runtime_has_a_valid_container_that_speaks_v2():
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": runtime["containers"]}}
     kubernetes_validate.validate(pod, "1.34", strict=True)
     assert runtime["protocolVersions"] == ["v2"]
+
+
+def test_the_ray_job_has_valid_pods_and_a_command_that_parses():
+    job = yaml.safe_load((ROOT / "deploy/kubernetes/ray-job.yaml").read_text())["spec"]
+    for group in (job["rayClusterSpec"]["headGroupSpec"], *job["rayClusterSpec"]["workerGroupSpecs"]):
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}} | group["template"]
+        kubernetes_validate.validate(pod, "1.34", strict=True)
+    _, command, *arguments = job["entrypoint"].split()
+    assert typer.main.get_command(app).commands[command].make_context(command, arguments).params["ray"] == "auto"
 
 
 def test_alert_rules():

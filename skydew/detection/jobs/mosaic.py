@@ -66,7 +66,7 @@ class Mosaic:
         pieces = [
             Piece(file, plain, outline - start) for (file, _, plain), outline in zip(files, outlines, strict=True)
         ]
-        return cls(pieces, width, height, replace(base, grid=base.grid * Affine.translation(*start)), dtype)
+        return cls(pieces, width, height, replace(base, grid=base.grid @ Affine.translation(*start)), dtype)
 
     @cached_property
     def _tree(self) -> shapely.STRtree:

@@ -75,7 +75,7 @@ def test_a_shared_warning_is_printed_once(tmp_path):
 def cut_up(folder, pixels, margin):
     for top, left in np.ndindex(4, 5):
         part = pixels[top * 410 :, left * 410 :][: 410 + margin, : 410 + margin]
-        grid = GRID * Affine.translation(left * 410, top * 410)
+        grid = GRID @ Affine.translation(left * 410, top * 410)
         (folder / f"{top}-{left}.tif").write_bytes(raster(part, crs="EPSG:32631", transform=grid))
 
 
@@ -90,7 +90,7 @@ def test_a_mosaic_resamples_files_of_another_grid(tmp_path, pixels, detector):
     cut_up(tmp_path, pixels, 0)
     for path in tmp_path.glob("*-[34].tif"):
         path.unlink()
-    flipped = GRID * Affine(1, 0, 1230, 0, -1, len(pixels))
+    flipped = GRID @ Affine(1, 0, 1230, 0, -1, len(pixels))
     (tmp_path / "south-up.tif").write_bytes(raster(pixels[::-1, 1230:], crs="EPSG:32631", transform=flipped))
     [found] = json.loads(skydew("detect", tmp_path, "--mosaic").stdout)["results"]
     whole = detector.detect(pixels).detections

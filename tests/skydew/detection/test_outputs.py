@@ -39,11 +39,11 @@ GRIDS = {
 def test_length_and_heading_on_the_ground(case, heading):
     """The ship is laid out in an azimuthal equidistant projection, which is true in distance and direction."""
     crs, grid = GRIDS[case]
-    [longitude], [latitude] = transform(crs, "EPSG:4326", *([each] for each in grid * (500, 500)))
+    [longitude], [latitude] = transform(crs, "EPSG:4326", *([each] for each in grid @ (500, 500)))
     local = f"+proj=aeqd +lon_0={longitude} +lat_0={latitude} +datum=WGS84"
     ship = shapely.affinity.rotate(shapely.box(-10, -60, 10, 60), -heading)
     x, y = map(np.array, transform(local, crs, *shapely.get_coordinates(ship)[:4].T))
-    a, b, c, _ = pixels = np.column_stack(~grid * (x % 360 if "180" in case else x, y))
+    a, b, c, _ = pixels = np.column_stack(~grid @ (x % 360 if "180" in case else x, y))
     # What a perfect network gives: the rectangle with the same second moments as the shape in the image.
     spread = (np.outer(b - a, b - a) + np.outer(c - b, c - b)) / 12
     seen = geometry.from_gaussians(np.array([[*pixels.mean(axis=0), spread[0, 0], spread[1, 1], spread[0, 1]]]))
@@ -111,7 +111,7 @@ def test_a_layer_of_nothing(scene, suffix):
 
 def write_districts(path, spans):
     """Strips of the scene, in degrees."""
-    boxes = [shapely.box(*UTM["transform"] * (left, 600), *UTM["transform"] * (right, -99)) for left, right in spans]
+    boxes = [shapely.box(*UTM["transform"] @ (left, 600), *UTM["transform"] @ (right, -99)) for left, right in spans]
     features = [
         {"type": "Feature", "geometry": transform_geom(UTM["crs"], WGS84, box), "properties": {"name": f"D{index}"}}
         for index, box in enumerate(boxes)
