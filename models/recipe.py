@@ -16,10 +16,13 @@ class Training(StrictModel):
     batch_size: PositiveInt = 16
     """Crops or searches in one step."""
     seed: NonNegativeInt = 0
+    """Of the first weights and the batches."""
     optimizer: Literal["adamw", "muon"] = "adamw"
     """`muon` orthogonalises the updates of convolutions; other weights stay with AdamW."""
     learning_rate: PositiveFloat = 1e-3
+    """At its peak."""
     weight_decay: NonNegativeFloat = 0.05
+    """Decoupled, as in AdamW."""
     warmup: float = Field(0.05, ge=0, lt=1)
     """The share of steps over which the rate rises. It then falls linearly to zero."""
     averaging: float = Field(0.99, ge=0, lt=1)
@@ -31,6 +34,7 @@ class Training(StrictModel):
     workers: NonNegativeInt | None = None
     """Processes that make a detector's batches. By default, all cores but one beside a GPU, and one in four without."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` is CUDA where there is one."""
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     """`auto` is bf16 where the device computes it natively."""
 
@@ -41,6 +45,7 @@ class Provenance(StrictModel):
     description: str = "Not stated"
     """What the data is. The bundle keeps this, and the terms."""
     terms: str = "Not stated"
+    """Its licence or terms of use."""
 
 
 class BaseRecipe(StrictModel):

@@ -36,7 +36,8 @@ def _key(name: str, field: FieldInfo, chosen: dict[str, Any]) -> str:
         return f"{name} = {_toml(chosen[name])}"
     default = None if field.is_required() else field.get_default(call_default_factory=True)
     choices = [each for each in get_args(field.annotation) if isinstance(each, str)]
-    line = f"#{name} = {'...' if default is None or name in chosen else _toml(default)}"
+    default = None if name in chosen else default
+    line = f"#{name} = {'...' if default is None else _toml(default)}"
     return f"{line}  # or {', '.join(each for each in choices if each != default)}" if choices[1:] else line
 
 

@@ -1,10 +1,12 @@
 """The default bundles' accuracy, through HTTP."""
 
 import json
+from collections import defaultdict
 
 import msgspec
 import numpy as np
 import pytest
+import shapely
 from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -49,6 +51,29 @@ def test_detector_accuracy(service, data, source, size, in_float):
     evaluation.summarize()
     assert service.get("/models").json()["detector"]["precision"] == "int8"
     assert evaluation.stats[1] >= in_float - 0.02
+
+
+@pytest.mark.parametrize(("size", "in_float"), [("standard", 0.816), ("light", 0.705)])
+def test_oriented_accuracy(service, data, size, in_float):
+    """All-point AP50 by shapely's exact IoU, apart from the project's own scoring."""
+    labels, ships, found = json.loads((data / "hrsc/val.json").read_text()), defaultdict(list), []
+    for each in labels["annotations"]:
+        ships[each["image_id"]].append(shapely.Polygon(np.reshape(each["segmentation"][0], (-1, 2))))
+    for image in labels["images"]:
+        content = (data / "hrsc/images" / image["file_name"]).read_bytes()
+        answer = service.post(f"/detect?score_threshold=0.02&oriented=true&classes=ship&size={size}", content=content)
+        for each in answer.json()["results"][0]["detections"]:
+            found.append((each["score"], image["id"], shapely.Polygon(each["rectangle"]["corners"])))
+    right = []
+    for _, image, shape in sorted(found, key=lambda each: -each[0]):
+        overlaps = [(shape & ship).area / (shape | ship).area for ship in ships[image]]
+        right.append(max(overlaps, default=0) >= 0.5)
+        if right[-1]:
+            del ships[image][np.argmax(overlaps)]
+    precision = np.maximum.accumulate((np.cumsum(right) / np.arange(1, len(right) + 1))[::-1])[::-1]
+    average = precision[right].sum() / len(labels["annotations"])
+    print(f"Oriented AP50 of {size}: {average:.3f}")
+    assert average >= in_float - 0.02
 
 
 def test_no_advice_loses_the_cars_of_a_fine_image(detector, data):
@@ -112,7 +137,7 @@ def mosaic_counts(detector, data):
     return times, faint_times, moved
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the default detector falls short; see docs/imagery.md")
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the default detector falls short; see docs/detecting.md")
 def test_a_mosaic_gives_its_images_objects_again(mosaic_counts):
     times, _, _ = mosaic_counts
     assert (times > 0).mean() >= 0.97

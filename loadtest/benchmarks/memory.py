@@ -41,7 +41,7 @@ def _requests() -> dict[str, Request]:
 def _measure(server: Server, name: str, requests: list[Request]) -> None:
     start = time.perf_counter()
     with repeating(lambda: server.megabytes, 0.02) as memory, ThreadPoolExecutor(len(requests)) as pool:
-        statuses = Counter(pool.map(lambda request: server.ask(*request, True)[0], requests))
+        statuses = Counter(pool.map(lambda request: server.ask(request[0], request[1], True)[0], requests))
     print(f"{name}: {dict(statuses)} in {time.perf_counter() - start:.0f} s; peak {max(memory):.0f} MB", flush=True)
 
 

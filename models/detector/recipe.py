@@ -100,6 +100,7 @@ class Architecture(StrictModel):
     """Teacher and student differ only in this."""
 
     backbone: Literal["resnet18", "resnet50", "resnet101"] = "resnet18"
+    """The ResNet that is cut to `widths` and `blocks`."""
     pretrained: bool = True
     """Start from timm's ImageNet weights, cut to `widths` and `blocks`."""
     widths: PerStage = (64, 128, 256, 512)
@@ -157,22 +158,31 @@ class Distillation(StrictModel):
     """ARSD. A weight of 0 switches its term off."""
 
     teacher: Path
+    """Its checkpoint, which must know the same classes."""
     inherit: bool = False
     """Start from the teacher's most used channels."""
     feature_weight: NonNegativeFloat = 0.01
+    """MCFI: imitation of the teacher's pyramid."""
     class_weight: NonNegativeFloat = 0.01
+    """MCFI: imitation of its class logits."""
     box_weight: NonNegativeFloat = 0.1
+    """SSRD: a loss towards its boxes."""
     soft_label_weight: NonNegativeFloat = 0.0
     """Not in ARSD: the teacher's scores as labels for every cell, background included."""
     imitate: Literal["objects", "whole"] = "objects"
+    """Imitate only at objects, or the whole map."""
     level_selection: bool = True
+    """An object is imitated on the one level that suits its size."""
     base_level: float = 3.0
     """k0: the level of an object as large as `reference_size`."""
     reference_size: PositiveFloat | None = None
     """S; by default, the crop's side."""
     area_weights: bool = True
+    """Small objects count more."""
     selection: Selection = "strict"
+    """SSRD's cells. weak: the teacher beats the anchor. medium: it beats the student. strict: who beats the anchor."""
     position_weights: bool = True
+    """Cells near an object's centre count more."""
 
 
 class DetectorRecipe(BaseRecipe):

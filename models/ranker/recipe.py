@@ -51,7 +51,9 @@ class Data(Inputs, Provenance):
     validation: Paths = Field(default_factory=list)
     """By default, the latest `validation_share` of the logs."""
     validation_share: float = Field(0.15, gt=0, lt=1)
+    """Of the searches."""
     kind: Literal["exact", "fuzzy", "all"] = "all"
+    """The searches to learn from."""
     exact_share: float = Field(0.0, ge=0, lt=1)
     """With `kind = "fuzzy"`, the share of each batch that is exact searches all the same."""
     max_searches: PositiveInt | None = None
@@ -64,8 +66,11 @@ class Architecture(StrictModel):
     """Teacher and student differ only in this."""
 
     hidden: list[PositiveInt] = Field([64, 32], min_length=1)
+    """The width of each layer."""
     embedding: PositiveInt = 4
+    """Numbers learnt for each value of a category."""
     dropout: float = Field(0.0, ge=0, lt=1)
+    """Of the hidden layers, in training."""
     monotone: bool = True
     """Price, duration and stops can only lower a score. Turn it off for a teacher."""
 
@@ -74,6 +79,7 @@ class Feedback(StrictModel):
     """How clicks and bookings are learnt from."""
 
     position_bias: bool = True
+    """Learn how much a click owes to the position shown."""
     auxiliary_weight: NonNegativeFloat = 0.1
     """Of the heads that predict clicks and bookings."""
     blanking: float = Field(0.15, ge=0, lt=1)
@@ -88,11 +94,15 @@ class Distillation(StrictModel):
     scores: str | None = None
     """In its place, a column `scores.NAME` of the logs, as logits. It has no hidden vectors, so no hint term."""
     soft_weight: NonNegativeFloat = 1.0
+    """Of the divergence from the teacher's softmax over the list."""
     hint_weight: NonNegativeFloat = 0.01
+    """Of the distance from its hidden vectors."""
     pair_weight: NonNegativeFloat = 0.1
+    """Of its order of each pair."""
     temperature: float = Field(1.5, ge=1)
+    """Of both softmaxes."""
     alpha: NonNegativeFloat = 1.0
-    """α₀"""
+    """α₀ in the soft term's weight, α₀·exp(−γ·entropy): a hesitant teacher is heeded less."""
     gamma: NonNegativeFloat = 2.0
     """γ; 0 fixes α at α₀."""
 

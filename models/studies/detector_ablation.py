@@ -33,6 +33,7 @@ def main(output: Path = Path("runs/detector-ablation"), recipe: Path = RECIPES /
     print(f"| Model | Seed | Steps | {' | '.join(_METRICS)} |\n|{'---|' * (3 + len(_METRICS))}")
     teacher = read_recipe(recipe).distillation
     assert teacher is not None
+    assert teacher.teacher is not None
     print(_line("Teacher", 0, teacher.teacher.parent), flush=True)
     for name, seed, changes in _ROWS:
         run = output / f"{name.lower().replace(' ', '-')}-{seed}"

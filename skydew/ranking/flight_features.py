@@ -33,7 +33,7 @@ def _lowest_of_route(values: Column, routes: NDArray[np.intp]) -> Column:
     count = routes.max() + 1
     groups, lowest = routes + count * np.arange(len(values))[:, None], np.full(count * len(values), np.inf)
     np.fmin.at(lowest, groups.ravel(), values.ravel())
-    return lowest.take(groups)
+    return np.asarray(lowest[groups])
 
 
 def _above_least(values: Column) -> Column:

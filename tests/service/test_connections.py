@@ -9,7 +9,7 @@ import pytest
 from skydew.ranking.sample import sample_search
 from tests.serving import ROOT, Service, problem, run, tool
 
-SEARCH = json.dumps(sample_search(30)).encode()
+SEARCH = json.dumps(sample_search(30) | {"search_id": "s"}).encode()
 
 
 def test_an_offer_of_http2_keeps_its_body(service, tile):

@@ -76,7 +76,7 @@ def test_long_rankings_and_large_bodies_leave_the_front_processes(ranker):
     with Service() as service:
         service.post("/rank", json=sample_search(1000))
         assert not service.processes("bulk")
-        search = sample_search(5000)
+        search = sample_search(5000) | {"search_id": "s"}
         assert service.post("/rank", json=search).json() == ranker.rank(search).to_dict()
         assert service.processes("bulk")
         zeros = b'{"candidates": [' + b"0," * 1_000_000 + b"0]}"

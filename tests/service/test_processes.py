@@ -13,7 +13,7 @@ from skydew.ranking.sample import sample_search
 from tests.service.test_pressure import SCENE
 from tests.serving import Service, until
 
-SEARCH, LONG_SEARCH = (msgspec.json.encode(sample_search(count)) for count in (20, 5000))
+SEARCH, LONG_SEARCH = (msgspec.json.encode(sample_search(count) | {"search_id": "s"}) for count in (20, 5000))
 
 
 def has_ended(process):

@@ -60,7 +60,7 @@ def test_a_canary_goes_out_and_back_and_loses_no_request(models, tile):
         assert version(query="?model=next-ranker") == "new"
         problem(service.post("/rank?model=detector", json=sample_search(3)), 404, "model_not_loaded")
         assert service.metric("skydew_model_requests_total", model="next-ranker", version="new", status="200") > 80
-        assert {line["model"] for line in service.logged("request") if line["version"] == "new"} == {"next-ranker"}
+        assert {line["model"] for line in service.logged("request") if line.get("version") == "new"} == {"next-ranker"}
         shutil.rmtree(models / "next-ranker")
         until(lambda: "next-ranker" not in service.get("/models").json())
 

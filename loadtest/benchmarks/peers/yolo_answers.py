@@ -1,6 +1,6 @@
 """Exports four YOLOs, and writes what Ultralytics finds with each in the named images to answers.json.
 
-Their weights are untrained. The norms are fitted to those images, so that scores and boxes vary as a trained model's do.
+Their weights are untrained. The norms are fitted to those images, so that scores and boxes vary.
 """
 
 import json
@@ -22,7 +22,7 @@ _MODELS = {"yolo11n": None, "yolo11n-obb": None, "yolo26n": False, "yolo26n-obb"
 def _exported(name: str, nms: bool | None, images: list[str]) -> str:
     torch.manual_seed(0)
     model: Any = YOLO(f"{name}.yaml")
-    pixels = np.stack([Image.open(image).convert("RGB").resize((_SIDE, _SIDE)) for image in images])
+    pixels = np.array([Image.open(image).convert("RGB").resize((_SIDE, _SIDE)) for image in images])
     for module in model.model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1

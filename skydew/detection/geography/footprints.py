@@ -52,7 +52,7 @@ def _on_the_ground(rectangles: Points, placement: Placement) -> tuple[Points, di
 def footprints(found: Sequence[Detection], placement: Placement, crs: CRS) -> Footprints:
     """Of one detection or more. In degrees, a ring is continuous, and its west end lies in [-180, 180)."""
     corners = np.array([each.box for each in found])[:, [0, 1, 0, 3, 2, 3, 2, 1]]
-    measures: dict[str, geometry.Floats] = {}
+    measures: dict[str, Points] = {}
     if turned := [each.rectangle for each in found if each.rectangle]:
         centres = np.mean([each.corners for each in turned], axis=1)
         shapes = [(each.length, each.width, np.radians(each.angle)) for each in turned]

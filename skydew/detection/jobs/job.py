@@ -193,9 +193,9 @@ class Job:
         wanted = np.ones(len(centres), np.bool_)
         if block:
             centres = centres.clip(0, (scene.header.width - 0.5, scene.header.height - 0.5))
-            wanted = ((centres >= block[:2]) & (centres < block[2:])).all(axis=1)
+            wanted &= ((centres >= block[:2]) & (centres < block[2:])).all(axis=1)
         if self._brief.aoi:
-            wanted &= np.asarray(shapely.intersects_xy(scene.area, *centres.T))
+            wanted &= shapely.intersects_xy(scene.area, *centres.T)
         return found.take(wanted)
 
     def results(self) -> Iterator[StreamedResult]:

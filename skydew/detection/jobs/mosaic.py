@@ -31,7 +31,7 @@ class Piece(NamedTuple):
 
 
 def _corners(window: Window) -> Points:
-    return box_corners(np.array([window], float)).reshape(4, 2)
+    return np.asarray(box_corners(np.array([window], float))[0])
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def test_its_recipe_and_checkpoint_resume_fine_tune_and_export(tmp_path, monkeyp
     shutil.copy(HERE / "last.pt", tmp_path / "run")
     assert Checkpoint.load(HERE / "last.pt").step == 150
     assert Checkpoint.load(train(read_recipe(HERE / "recipe.toml"))).step == 160
-    tuned = train(read_recipe(HERE / "recipe.toml", [f"start_from={HERE}/last.pt", "output=tuned", "training.steps=2"]))
-    assert Checkpoint.load(tuned).metrics["AP50"] > 0.1
+    changes = [f"start_from={HERE}/last.pt", "output=tuned", "training.steps=2", "training.learning_rate=0.0001"]
+    assert Checkpoint.load(train(read_recipe(HERE / "recipe.toml", changes))).metrics["AP50"] > 0.9
     export_bundle(HERE / "last.pt", tmp_path / "bundle", 0, int8=False)
     assert Detector.load(tmp_path / "bundle").classes == ["blue", "red"]
