@@ -44,6 +44,10 @@ class Server(NamedTuple):
                 resident += each.memory_info().rss
         return resident / 1e6
 
+    @property
+    def cpu_seconds(self) -> float:
+        return sum(sum(each.cpu_times()[:2]) for each in (self.process, *self.process.children()))
+
     def connect(self) -> http.client.HTTPConnection:
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=600)
 

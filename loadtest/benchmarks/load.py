@@ -14,6 +14,7 @@ import simplejpeg
 import typer
 
 from skydew.bundle import MANIFEST_FILE
+from skydew.cores import usable_cores
 from skydew.loadtest import payloads, runner
 from skydew.loadtest.benchmarks.harness import Server, copied_models, repeating, serving
 from skydew.loadtest.results import Run
@@ -89,6 +90,19 @@ def overload(tiles: Path | None = None, seconds: float = 8) -> None:
         print(f"At three times the peak: {kept:.0%} of it; /healthz {dict(Counter(health))}")
         print(f"By the service's own clock, {own:.1%} of those answers were in time")
         print(f"The first tile afterwards: {after}; /slo: {_objective(server)}")
+
+
+@app.command()
+def utilisation(tiles: Path | None = None, seconds: float = 10, rates: str = "20,40,60,80,100") -> None:
+    """What an autoscaler would see, at each rate of tiles alone and of the mix."""
+    with serving() as server:
+        for scenario, rankings in (("steady", 0), ("mixed", 2)):
+            for rate in map(float, rates.split(",")):
+                before = server.cpu_seconds
+                run = runner.run(server.url, Plan.of(scenario, rate, rankings * rate, seconds), tiles)
+                print(f"{run}\nCPU: {(server.cpu_seconds - before) / seconds / usable_cores():.0%}", flush=True)
+                if not run.passed:
+                    break
 
 
 @app.command()
