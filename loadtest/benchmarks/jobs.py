@@ -2,11 +2,10 @@
 
 import os
 import random
-import re
 import subprocess
+import sys
 import tempfile
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +15,16 @@ import typer
 
 from skydew.loadtest import payloads
 from skydew.loadtest.benchmarks.harness import SKYDEW, run_measured
+
+# The command, with a byte on standard output for each tile that it begins.
+_COUNTING = """
+import os
+from skydew.cli.main import main
+from skydew.detection.objects.scanning import Scanner
+scan = Scanner.scan_tile
+Scanner.scan_tile = lambda *arguments: os.write(1, b".") and scan(*arguments)
+main()
+"""
 
 
 def _write_archive(folder: Path, count: int, tiles: Path | None) -> Path:
@@ -27,16 +36,16 @@ def _write_archive(folder: Path, count: int, tiles: Path | None) -> Path:
     return folder
 
 
-def _killed(command: tuple[Any, ...], kills: int, seconds: float) -> str:
-    """Work that a kill loses shows as the tiles that the next start does not know to be done."""
-    rng, kept, started = random.Random(0), [], time.perf_counter()
+def _tiles_begun(arguments: tuple[Any, ...], kills: int, seconds: float) -> int:
+    """Over a job that is killed at random moments, and started again each time."""
+    rng, begun = random.Random(0), 0
     for attempt in range(kills + 1):
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen([sys.executable, "-c", _COUNTING, *arguments], stdout=subprocess.PIPE) as process:
             with suppress(subprocess.TimeoutExpired):
                 process.communicate(timeout=rng.uniform(0.4, 1.4) * seconds / kills if attempt < kills else None)
             process.kill()
-            kept += re.findall(r"Going on: ([\d,]+)", process.communicate()[1])
-    return f"{time.perf_counter() - started:.0f} s in all, going on from {'; '.join(kept)}"
+            begun += len(process.communicate()[0])
+    return begun
 
 
 @contextmanager
@@ -52,7 +61,7 @@ def _two_nodes() -> Iterator[tuple[Any, Any]]:
         cluster.shutdown()
 
 
-def main(tiles: Path | None = None, count: int = 10_000, kills: int = 5) -> None:
+def main(tiles: Path | None = None, count: int = 10_000, kills: int = 10) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch, "found.json")
         for size in (count // 10, count):
@@ -67,7 +76,8 @@ def main(tiles: Path | None = None, count: int = 10_000, kills: int = 5) -> None
             return "the same output" if found == unbroken else "ANOTHER OUTPUT"
 
         output.unlink()
-        print(f"Killed {kills} times: {_killed(command, kills, seconds)}; {verdict()}", flush=True)
+        repeated = _tiles_begun(command[len(SKYDEW) :], kills, seconds) - count
+        print(f"Killed {kills} times: {repeated} tiles done again; {verdict()}", flush=True)
         with _two_nodes() as (cluster, second):
             took = run_measured(*command, "--ray", cluster.address)[0]
             print(f"On two nodes: {took:.0f} s, {seconds / took:.0%} of the rate; {verdict()}", flush=True)

@@ -11,7 +11,7 @@ from skydew.service.scheduling.forecast import Forecast, Ticket
 STARVED_SECONDS = 0.25
 # In overload, queued work must fit this share of its deadline. A prediction is a mean, and every answer would otherwise
 # lie at the limit, half of them late. In a passing burst, a late answer is no worse than none.
-_HEADROOM = 0.5
+_HEADROOM = 0.45
 _OVERLOAD_REFUSALS, _OVERLOAD_SECONDS = 4, 0.25
 # A process is behind once all requests for this long have lost this share of its deadline unread. One stall is less.
 _BEHIND_SECONDS, _BEHIND_SHARE = 0.1, 0.2

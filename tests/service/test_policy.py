@@ -123,7 +123,7 @@ def test_at_three_times_capacity_goodput_holds_and_answers_are_in_time():
 
 @pytest.mark.parametrize(
     ("rate", "standard", "least", "most"),
-    [(2, 0.018, 0.95, 1), (2, 0.032, 0, 0), (20, 0.008, 0.99, 1), (90, 0.018, 0, 0.2)],
+    [(2, 0.018, 0.95, 1), (2, 0.032, 0, 0), (20, 0.008, 0.99, 1), (90, 0.018, 0, 0.5)],
 )
 def test_the_standard_student_answers_where_it_is_in_time(rate, standard, least, most):
     answers = simulate(lambda _: rate, [standard, 0.007])
