@@ -68,7 +68,7 @@ class DetectorTraining(nn.Module):
         positives, mask = batch.positives, batch.imitated
         terms = detection_loss(student, positives)
         if self.keeper:
-            terms |= self.keeper(student, batch.pixels, positives)
+            terms |= self.keeper(self.student, student, batch)
         settings = self._settings
         if self.teacher is None or settings is None:
             return terms

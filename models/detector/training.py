@@ -89,7 +89,7 @@ class DetectorJob:
             return None
         known = self._start.learned["classes"]
         rows = {self._classes.index(name): known.index(name) for name in self._sources.unlabelled}
-        return Keeper(DetectorNetwork.from_checkpoint(self._start), rows)
+        return Keeper(DetectorNetwork.from_checkpoint(self._start), rows, self._recipe.training.steps)
 
     def initialise(self) -> None:
         student, teacher = self.module.student, self.module.teacher

@@ -56,6 +56,7 @@ _NETWORK: dict[str, list[Any]] = {
     "network.dropout": [0.0, 0.15],
     "feedback.position_bias": [True, False],
 }
+_TEACHER: dict[str, list[Any]] = {"network.hidden": [[192, 96], [96, 48]], "network.monotone": [False, True]}
 _TERMS: dict[str, list[Any]] = {
     "distillation.soft_weight": [2.0, 8.0, 32.0],
     "distillation.hint_weight": [0.03, 0.01, 0.1],
@@ -74,6 +75,11 @@ _ABLATIONS = {f"Without the {term} term": change for term, change in _OFF.items(
     "Only the soft term": _OFF["hint"] | _OFF["pair"],
     "Only the pair term": _OFF["hint"] | _OFF["soft"],
 }
+
+
+def _trials(space: dict[str, list[Any]]) -> list[Settings]:
+    rng = random.Random(0)
+    return [{key: rng.choice(each) if n else each[0] for key, each in space.items()} for n in range(TRIALS)]
 
 
 @dataclass
@@ -109,17 +115,22 @@ class Round:
         with redirect_stderr(io.StringIO()):
             return fit(RankerJob(recipe), recipe)
 
-    def _on_plentiful(self, name: str, network: Settings) -> Path:
-        settings = {"data.kind": "exact", "training.steps": 2 * self.steps, "training.learning_rate": 3e-3}
-        return self._train(None, settings | network | {"training.weight_decay": 0.3, "output": self.folder / name})
+    def _on_plentiful(self, name: str, space: dict[str, list[Any]]) -> Path:
+        """The best of its own trials, on the plentiful kind's validation searches."""
+        common = {"data.kind": "exact", "training.steps": 2 * self.steps}
+        trained = [
+            self._train(None, common | settings | {"output": self.folder / f"{name}-{trial}"})
+            for trial, settings in enumerate(_trials(space))
+        ]
+        return max(trained, key=lambda path: Checkpoint.load(path).metrics[NAMES[0]])
 
     @cached_property
     def teacher(self) -> Path:
-        return self._on_plentiful("teacher", {"network.hidden": [192, 96], "network.monotone": False})
+        return self._on_plentiful("teacher", _NETWORK | _TEACHER)
 
     @cached_property
     def _pre_trained(self) -> Path:
-        return self._on_plentiful("pre-trained", {})
+        return self._on_plentiful("pre-trained", _NETWORK)
 
     @cached_property
     def _spec(self) -> FeatureSpec:
@@ -170,8 +181,7 @@ class Round:
     def tuned(self, amount: int) -> dict[str, Settings]:
         validation, best = self.rows("validation"), {}
         for method, space in _SPACES.items():
-            rng = random.Random(0)
-            trials = [{key: rng.choice(each) if n else each[0] for key, each in space.items()} for n in range(TRIALS)]
+            trials = _trials(space)
             scores = [score_rows(self.fitted(method, amount, each), validation)[:, 0].mean() for each in trials]
             best[method] = trials[int(np.argmax(scores))]
             print(f"{amount}, {method}: {best[method]}", flush=True)

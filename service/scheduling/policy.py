@@ -11,7 +11,9 @@ from skydew.service.scheduling.forecast import Forecast, Ticket
 STARVED_SECONDS = 0.25
 # In overload, queued work must fit this share of its deadline. A prediction is a mean, and every answer would otherwise
 # lie at the limit, half of them late. In a passing burst, a late answer is no worse than none.
-_HEADROOM = 0.45
+_HEADROOM = 0.5
+# And this share, while answers still come close to their deadline.
+_TIGHT_HEADROOM = 0.4
 _OVERLOAD_REFUSALS, _OVERLOAD_SECONDS = 4, 0.25
 # A process is behind once all requests for this long have lost this share of its deadline unread. One stall is less.
 _BEHIND_SECONDS, _BEHIND_SHARE = 0.1, 0.2
@@ -82,9 +84,9 @@ class Policy:
         if ahead < self._free_workers(ticket.online, now, elsewhere) and not (lagging and counts_lost):
             return False
         spent = now - ticket.arrived - (0 if counts_lost else ticket.lost)
-        return (
-            spent + self._wait(ticket.online, now) + ticket.expected > (_HEADROOM if overloaded else 1) * ticket.allowed
-        )
+        headroom = _TIGHT_HEADROOM if now - self.forecast.last_close_call < _OVERLOAD_SECONDS else _HEADROOM
+        room = (headroom if overloaded else 1) * ticket.allowed
+        return spent + self._wait(ticket.online, now) + ticket.expected > room
 
     def admit(self, ticket: Ticket, now: float, elsewhere: Elsewhere) -> Verdict:
         # Patient clients cannot fill the queue against online ones, which have a cap of their own.
