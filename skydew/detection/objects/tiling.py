@@ -37,10 +37,8 @@ class Tiling(NamedTuple):
 
     def around(self, window: Window, more: int) -> "Tiling":
         """The tiles that touch a window, and so many more on each side."""
-        columns, rows = (
-            _reaching(self.columns, window.x0, window.x1, more),
-            _reaching(self.rows, window.y0, window.y1, more),
-        )
+        columns = _reaching(self.columns, window.x0, window.x1, more)
+        rows = _reaching(self.rows, window.y0, window.y1, more)
         return self._replace(columns=columns, rows=rows)
 
     def tiles(self, area: BaseGeometry | None = None) -> Iterator[Window]:

@@ -62,9 +62,8 @@ def _without_rivals(found: Boxes, rectangles: Floats) -> Boxes:
     for start in range(0, len(centres), _COMPARED_AT_ONCE):
         block = slice(start, start + _COMPARED_AT_ONCE)
         row, other = geometry.points_near(found.corners[block], found.classes[block], centres, found.classes)
-        beaten[other[(other > row + start) & (_prob_iou(gaussians[row + start], gaussians[other]) >= _SAME_OBJECT)]] = (
-            True
-        )
+        same = _prob_iou(gaussians[row + start], gaussians[other]) >= _SAME_OBJECT
+        beaten[other[same & (other > row + start)]] = True
     return found.take(~beaten)
 
 

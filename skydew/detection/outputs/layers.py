@@ -36,10 +36,8 @@ def objects(results: Iterable[StreamedResult], crs: CRS, oriented: bool) -> Tabl
 
 def counts(results: Iterable[StreamedResult], polygons: Layer, classes: Sequence[str], crs: CRS) -> Table:
     """An object counts in each polygon that holds its centre."""
-    totals, index = (
-        np.zeros((len(classes), len(polygons.shapes)), np.int64),
-        {name: i for i, name in enumerate(classes)},
-    )
+    totals = np.zeros((len(classes), len(polygons.shapes)), np.int64)
+    index = {name: row for row, name in enumerate(classes)}
     for _, placement, found in _placed(results):
         centres = shapely.points(footprints(found, placement, polygons.crs).rings.mean(axis=1))
         inside, polygon = polygons.tree.query(centres, "intersects")

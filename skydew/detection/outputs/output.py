@@ -65,11 +65,7 @@ class Output:
     @property
     def job_folder(self) -> Path | None:
         """Where finished work is kept until the output is whole."""
-        return (
-            self.path.absolute().with_name(f"{self.path.absolute().name}.job")
-            if self.path and not is_stream(self.path)
-            else None
-        )
+        return Path(f"{self.path.absolute()}.job") if self.path and not is_stream(self.path) else None
 
     def check(self, detector: Detector, names: Iterable[str]) -> None:
         if self.format == "coco":

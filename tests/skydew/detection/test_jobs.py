@@ -72,6 +72,14 @@ def test_a_shared_warning_is_printed_once(tmp_path):
     assert [line for line in lines if "warning" in line][1:] == ["warning: 4 more images have value_range_assumed"]
 
 
+def test_a_warning_that_only_a_tile_meets_reaches_the_result(tmp_path, pixels):
+    values = pixels.astype(np.int16)
+    values[-99:, -99:] = -9999
+    (tmp_path / "scene.tif").write_bytes(raster(values))
+    [found] = json.loads(skydew("detect", tmp_path, "--value-range=0,255").stdout)["results"]
+    assert [each["code"] for each in found["warnings"]] == ["nodata_assumed"]
+
+
 def cut_up(folder, pixels, margin):
     for top, left in np.ndindex(4, 5):
         part = pixels[top * 410 :, left * 410 :][: 410 + margin, : 410 + margin]
