@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: install install-all install-gpu serve test test-install lint peers
+.PHONY: install install-all install-gpu serve test test-figures test-install lint peers
 
 # Enough to serve, detect and rank: no torch.
 install: .venv/.base
@@ -19,11 +20,15 @@ serve: install
 	$(BIN)/skydew serve $(ARGS)
 
 test: install-all
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) --dist loadfile $(ARGS)
+
+# The longer measurements of the shipped models. They need the real data.
+test-figures: install-all
+	$(BIN)/pytest -m figures -s $(ARGS)
 
 # The wheel, a git URL, the Dockerfile's commands, the GPU wheel and the lowest versions, each in a new environment.
 test-install: install-all
-	$(BIN)/pytest -m install $(ARGS)
+	$(PYTEST) --dist worksteal -m install $(ARGS)
 
 lint: install-all
 	$(BIN)/ruff check .

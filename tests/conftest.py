@@ -5,9 +5,14 @@ import pytest
 from hypothesis import settings
 
 from skydew import Detector, Ranker
+from skydew.cores import usable_cores
 from skydew.detection.sample import sample_tile
 from tests.serving import Service
 
+# Test processes share the cores. Torch is many times slower where its threads outnumber them.
+if workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "0")):
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, usable_cores() // workers)))
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -1,5 +1,6 @@
 """The real service and CLI as subprocesses, on loopback."""
 
+import io
 import json
 import os
 import shutil
@@ -8,16 +9,20 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import chdir, redirect_stdout, suppress
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from skydew.cli.main import main
+
 ROOT = Path(__file__).parents[1]
 SKYDEW = (sys.executable, "-m", "skydew")
+UV = (sys.executable, "-m", "uv")
 PRETRAINED = ROOT / "models" / "pretrained"
 
 
@@ -55,6 +60,19 @@ def skydew(*arguments, **options):
     finished = run(*SKYDEW, *arguments, **options)
     assert "Traceback" not in finished.stderr, finished.stderr
     return finished
+
+
+def skydew_here(*arguments, cwd="."):
+    """What a command prints, run in this process: a new one would spend most of its time importing torch."""
+    with (
+        mock.patch("sys.argv", ["skydew", *map(str, arguments)]),
+        chdir(cwd),
+        redirect_stdout(io.StringIO()) as printed,
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    assert not ended.value.code
+    return printed.getvalue()
 
 
 def problem(response, status, code):

@@ -20,11 +20,11 @@ from tests.pictures import decoded, overlap
     ("source", "size", "in_float"),
     [
         ("nwpu-vhr10", "standard", 0.942),
-        ("airports", "standard", 0.756),
-        ("hrsc", "standard", 0.847),
-        ("nwpu-vhr10", "light", 0.927),
-        ("airports", "light", 0.671),
         ("hrsc", "light", 0.791),
+        pytest.param("airports", "standard", 0.756, marks=pytest.mark.figures),
+        pytest.param("hrsc", "standard", 0.847, marks=pytest.mark.figures),
+        pytest.param("nwpu-vhr10", "light", 0.927, marks=pytest.mark.figures),
+        pytest.param("airports", "light", 0.671, marks=pytest.mark.figures),
     ],
 )
 def test_detector_accuracy(service, data, source, size, in_float):
@@ -137,12 +137,14 @@ def mosaic_counts(detector, data):
     return times, faint_times, moved
 
 
+@pytest.mark.figures
 @pytest.mark.xfail(strict=True, raises=AssertionError, reason="the default detector falls short; see docs/detecting.md")
 def test_a_mosaic_gives_its_images_objects_again(mosaic_counts):
     times, _, _ = mosaic_counts
     assert (times > 0).mean() >= 0.97
 
 
+@pytest.mark.figures
 def test_a_mosaic_loses_no_more_objects_than_moving_the_images_does(mosaic_counts):
     """Any shift moves the scores, and takes some below the threshold. Cutting and merging must add nothing to that."""
     times, faint_times, moved = mosaic_counts
@@ -167,6 +169,7 @@ def test_ranker_beats_cheapest_first_on_unseen_simulated_searches(service):
     assert np.mean(gains) > 2 * np.std(gains) / np.sqrt(len(gains))
 
 
+@pytest.mark.figures
 def test_ranker_on_real_choices(service, data):
     def rank(request):
         return service.post("/rank", json=request).json()

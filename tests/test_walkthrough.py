@@ -14,7 +14,7 @@ from rasterio.transform import Affine
 
 from skydew.models.training import read_recipe
 from tests.pictures import raster
-from tests.serving import ROOT, skydew
+from tests.serving import ROOT, Service, skydew, skydew_here
 
 GRID = Affine(0.1, 0, 404_211, 0, -0.1, 3_285_142)
 
@@ -26,7 +26,7 @@ def write_layer(path, shapes, field, values):
     )
 
 
-def test_from_an_orthophoto_to_a_layer_and_counts(tmp_path):
+def test_from_an_orthophoto_to_a_layer_counts_and_a_model_served_in_int8(tmp_path):
     """The image is 16-bit, and its colours are its last three bands, so the bundle has to remember both."""
     rng, crowns = np.random.default_rng(0), []
     pixels = rng.integers(140, 200, (400, 400, 3), np.uint8)
@@ -40,12 +40,17 @@ def test_from_an_orthophoto_to_a_layer_and_counts(tmp_path):
         tmp_path / "plots.gpkg", [shapely.box(0, 0, 100, 400), shapely.box(100, 0, 400, 400)], "plot", ["A", "B"]
     )
 
-    more = {"init": ["--bands=4,5,6", "--value-range=0,2040"], "train": ["--set=training.steps=100"]}
+    more = {
+        "init": ["--bands=4,5,6", "--value-range=0,2040"],
+        "train": ["--set=training.steps=100", "--set=training.batch_size=6"],
+    }
     for line in re.search(r"```sh\n(.*?)```", (ROOT / "docs/walkthrough.md").read_text(), re.DOTALL)[1].splitlines():
         _, command, *arguments = shlex.split(line)
-        printed = skydew(command, *arguments, *more.get(command, []), cwd=tmp_path)
-        assert command != "init" or "tree: 64 objects" in printed.stdout
-        assert command != "detect" or "warning" not in printed.stderr
+        if command == "detect":
+            assert "warning" not in skydew(command, *arguments, cwd=tmp_path).stderr
+        else:
+            printed = skydew_here(command, *arguments, *more.get(command, []), cwd=tmp_path)
+            assert command != "init" or "tree: 64 objects" in printed
     assert pyogrio.read_info(tmp_path / "found.gpkg")["features"] == pytest.approx(64, abs=3)
     counts = {
         row["plot"]: int(row["tree"]) for row in csv.DictReader((tmp_path / "counts.csv").read_text().splitlines())
@@ -55,11 +60,17 @@ def test_from_an_orthophoto_to_a_layer_and_counts(tmp_path):
         json.loads((tmp_path / "models/detector/manifest.json").read_text())["preprocessing"]["ground_resolution"]
         == 0.1
     )
+    with Service(models=tmp_path / "models") as service:
+        described = service.get("/models").json()["detector"]
+        found = service.post("/detect", content=(tmp_path / "OSBS_029.tif").read_bytes()).json()["results"][0]
+    assert (described["precision"], len(found["detections"])) == ("int8", sum(counts.values()))
+    assert described["accuracy"]["AP50"] > 0.9
+    assert "research only" in described["training_data"]["terms"]
 
 
 @pytest.mark.parametrize("task", ["detector", "ranker"])
 def test_a_new_recipes_defaults_can_be_switched_on(tmp_path, task):
-    skydew("init", task, cwd=tmp_path)
+    skydew_here("init", task, cwd=tmp_path)
     path = tmp_path / f"my-{task}.toml"
     plain = read_recipe(path)
     live = [part for part in path.read_text().split("\n\n") if "\n#[" not in f"\n{part}"]

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from pathlib import Path
 
 import pytest
@@ -16,14 +15,14 @@ from skydew.models.ranker.evaluation import evaluate
 from skydew.models.training import read_recipe, train
 from skydew.ranking.sample import sample_search
 from tests.pictures import overlap
-from tests.serving import Service, problem, skydew
+from tests.serving import Service, problem, skydew_here
 from tests.tiny import write_recipe
 
 
 def distil(recipe, teacher_changes, student_changes):
     teacher = train(read_recipe(recipe, [f"output={recipe.parent}/teacher", *teacher_changes]))
     changes = [f"--set={change}" for change in (f"distillation.teacher={teacher}", *student_changes)]
-    return Path(skydew("train", recipe, *changes).stdout.strip())
+    return Path(skydew_here("train", recipe, *changes).strip())
 
 
 @pytest.mark.parametrize("seed", os.environ.get("SKYDEW_TEST_SEEDS", "0").split(","))
@@ -40,13 +39,13 @@ def test_detector(tmp_path, seed):
     bundle = tmp_path / "models" / "detector"
     bundle.mkdir(parents=True)
     (bundle / "student.pt").write_text("of an earlier model")
-    printed = skydew("export", tmp_path / "teacher", bundle, "--light", checkpoint, "--budget-ms=0", "--no-int8").stdout
+    printed = skydew_here("export", tmp_path / "teacher", bundle, "--light", checkpoint, "--budget-ms=0", "--no-int8")
     assert all(part in printed.splitlines()[1] for part in ("Dropped", "teacher", "adapters"))
     assert not (bundle / "student.pt").exists()
     assert Bundle.read(bundle).manifest.light.accuracy["AP50"] > 0.9
 
     labels = tmp_path / "val" / "labels.json"
-    scored = json.loads(skydew("evaluate", bundle, labels, "--json", "--plots", tmp_path / "plots").stdout)
+    scored = json.loads(skydew_here("evaluate", bundle, labels, "--json", "--plots", tmp_path / "plots"))
     assert scored["all"]["AP50"] > 0.9
     assert {path.name for path in (tmp_path / "plots").iterdir()} == {"precision-recall.png", "mistakes.png"}
     with Service(models=bundle.parent) as service:
@@ -56,19 +55,6 @@ def test_detector(tmp_path, seed):
     red = next(found for found in answer["results"][0]["detections"] if found["label"] == "red")
     x, y, side, _ = json.loads(labels.read_text())["annotations"][0]["bbox"]
     assert overlap(red["box"], (x, y, x + side, y + side)) > 0.5
-
-
-def test_a_fine_tuned_detector_is_served_in_int8_and_keeps_its_parents_terms(tmp_path):
-    recipe = write_recipe("detector", tmp_path)
-    recipe.write_text(re.sub("network = .*", 'start_from = "default-light"', recipe.read_text()))
-    changes = ["training.steps=150", "training.batch_size=8", "training.learning_rate=0.002", "network.input_scale=1"]
-    export_bundle(train(read_recipe(recipe, changes)), tmp_path / "models/detector", 0)
-    with Service(models=tmp_path / "models") as service:
-        described = service.get("/models").json()["detector"]
-        found = service.post("/detect", content=(tmp_path / "val/images/0.png").read_bytes()).json()["results"][0]
-    assert (described["precision"], sorted(each["label"] for each in found["detections"])) == ("int8", ["blue", "red"])
-    assert described["accuracy"]["AP50"] > 0.9
-    assert "research only" in described["training_data"]["terms"]
 
 
 def test_a_detector_that_finds_nothing_is_not_exported(tmp_path):
@@ -86,9 +72,9 @@ def test_ranker(tmp_path):
     parts = {name.partition(".")[0] for name in Checkpoint.load(checkpoint).weights}
     assert parts == {"student", "teacher", "projection", "auxiliary", "position_bias"}
     bundle = tmp_path / "models" / "ranker"
-    printed = skydew("export", checkpoint, bundle, "--budget-ms=0").stdout
+    printed = skydew_here("export", checkpoint, bundle, "--budget-ms=0")
     assert all(part in printed.splitlines()[0] for part in parts - {"student"})
-    scored = json.loads(skydew("evaluate", bundle, tmp_path / "log.jsonl", "--json").stdout)
+    scored = json.loads(skydew_here("evaluate", bundle, tmp_path / "log.jsonl", "--json"))
     assert scored["orders"]["model"]["AUC"]["mean"] > 0.7
 
     before = {path: path.read_bytes() for path in bundle.iterdir()}

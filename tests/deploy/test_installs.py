@@ -12,7 +12,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from tests.serving import ROOT, Service, free_port, is_listening, run, tool, until
+from tests.serving import ROOT, UV, Service, free_port, is_listening, run, tool, until
 
 pytestmark = pytest.mark.install
 
@@ -111,8 +111,8 @@ def test_the_readmes_commands(clone):
 
 
 def test_the_real_v2_clients_get_the_native_answers(service, tmp_path):
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
-    run(tmp_path / "venv/bin/pip", "install", "--no-compile", "tritonclient[http]", "kserve")
+    run(*UV, "venv", "--python", sys.executable, tmp_path / "venv")
+    run(*UV, "pip", "install", "--python", tmp_path / "venv", "tritonclient[http]", "kserve")
     image, search = ROOT / "examples/tile.jpg", ROOT / "examples/fuzzy-search.json"
     command = tmp_path / "venv/bin/python", ROOT / "tests/deploy/v2_clients.py", service.port, image, search
     answers = json.loads(run(*command, env=os.environ | {"NO_PROXY": "127.0.0.1"}).stdout.splitlines()[-1])

@@ -10,9 +10,7 @@ from packaging.requirements import Requirement
 from rasterio.transform import from_origin
 
 from tests.pictures import decoded, raster
-from tests.serving import ROOT, Service, run
-
-UV = (sys.executable, "-m", "uv")
+from tests.serving import ROOT, UV, Service, run
 
 
 def test_every_dependency_has_a_lowest_version():

@@ -13,7 +13,7 @@ from skydew.models.ranker.simulator.audience import Visit
 from skydew.models.ranker.simulator.searches import Simulated, simulate
 from skydew.models.training import RECIPES, read_recipe, train
 from tests.service.test_routing import route
-from tests.serving import PRETRAINED, Service, skydew, until
+from tests.serving import PRETRAINED, Service, skydew, skydew_here, until
 
 ALERT = 0.25
 
@@ -56,7 +56,7 @@ def loop(tmp_path_factory):
 def test_the_new_model_is_judged_better_and_earns_more_as_a_canary(loop):
     service, folder = loop
     judged = json.loads(
-        skydew("evaluate", folder / "models/trial", folder / "second.jsonl", "--against=ranker", "--json").stdout
+        skydew_here("evaluate", folder / "models/trial", folder / "second.jsonl", "--against=ranker", "--json")
     )
     assert judged["would_earn"]["per_search"]["gain"]["clicks"]["mean"] > 0
 

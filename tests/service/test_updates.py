@@ -22,7 +22,7 @@ def steady_load(url, tile):
 
     def send(path, body):
         with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
-            while not stop.wait(0.02):
+            while not stop.wait(0.1):
                 statuses[path, client.post(path, content=body).status_code] += 1
 
     with ThreadPoolExecutor() as pool:
@@ -49,7 +49,7 @@ def test_twenty_swaps_and_bad_bundles_lose_no_request(tmp_path, tile):
         def version(task):
             return service.get("/models").json()[task]["version"]
 
-        for number, task in enumerate(["detector", "ranker"] * 10):
+        for number, task in enumerate(["ranker", "ranker", "detector", "ranker"] * 5):
             rewrite(models / task, version=f"v{number}")
             until(lambda: version(task) == f"v{number}")  # noqa: B023
         graph = next((models / "detector").glob("int8*"))

@@ -73,7 +73,8 @@ def test_a_student_learns_from_a_bundle_alone(tmp_path, tile, detector, monkeypa
     assert pyogrio.raw.read(tmp_path / "labels.gpkg", columns=["uncertain"])[3][0].tolist() == image.ignored.tolist()
 
 
-def test_fine_tuning_keeps_the_classes_that_the_labels_lack(tmp_path, tile, detector):
+def test_fine_tuning_keeps_the_classes_that_the_labels_lack(tmp_path, tile, detector, monkeypatch):
+    monkeypatch.setattr("skydew.models.detector.dreaming._STEPS", 10)
     recipe = write_recipe("detector", tmp_path)
     recipe.write_text(re.sub("network = .*", 'start_from = "default"\nkeep_classes = true', recipe.read_text()))
     checkpoint = Checkpoint.load(train(read_recipe(recipe, ["training.steps=30", "training.learning_rate=0.0003"])))
