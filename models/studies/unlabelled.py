@@ -29,7 +29,7 @@ def _hide_labels(ssdd: Path, output: Path) -> None:
 
 
 def main(data: Path, teacher: Path | None = None, steps: int = 1000, output: Path = Path("runs/unlabelled")) -> None:
-    """DATA holds `ssdd`. TEACHER is a bundle that you already have; the student of a tenth teaches too."""
+    """DATA holds `ssdd`. TEACHER is a bundle, and by default the student of all the labels."""
     data, output = data.absolute(), output.absolute()
     _hide_labels(data / "ssdd", output)
     test = LabelSource(labels=data / "ssdd/xml/test", images=data / "ssdd/images/test")
@@ -38,8 +38,12 @@ def main(data: Path, teacher: Path | None = None, steps: int = 1000, output: Pat
     def taught_by(bundle: Path) -> list[str]:
         return [*tenth, f"data.unlabelled.images={output}/rest", f"data.unlabelled.teacher={bundle}"]
 
-    runs = {"tenth": tenth, "all": [], "self-taught": taught_by(output / "tenth/bundle")}
-    runs |= {"taught": taught_by(teacher)} if teacher else {}
+    runs = {
+        "tenth": tenth,
+        "all": [],
+        "taught": taught_by(teacher or output / "all/bundle"),
+        "self-taught": taught_by(output / "tenth/bundle"),
+    }
     print("| Labels | Oriented AP50 | Oriented AP |\n|---|---|---|")
     for name, changes in runs.items():
         run = output / name

@@ -22,8 +22,9 @@ def tracked():
 
 
 def install(folder, *requirements):
-    run(sys.executable, "-m", "venv", folder / "venv")
-    run(folder / "venv/bin/pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", *requirements)
+    """With uv, for its speed. The README's commands and the image's use pip."""
+    run(*UV, "venv", "--seed", "--allow-existing", "--python", sys.executable, folder / "venv")
+    run(*UV, "pip", "install", "--python", folder / "venv", "-c", ROOT / "constraints.txt", *requirements)
     return folder / "venv/bin"
 
 
@@ -44,7 +45,7 @@ def test_the_wheel_and_then_the_gpu_wheel(clone, tmp_path):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", clone, cwd=tmp_path)
     (wheel,) = tmp_path.glob("*.whl")
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name}
-    sources = [name for name in tracked() if re.match("(skydew|service|models|export|loadtest)/.*[.]", name)]
+    sources = [name for name in tracked() if re.match("(skydew|service|models|export|loadtest)/.*([.]|LICENSE|NOTICE)", name)]
     assert packed == {"skydew/" + name.removeprefix("skydew/") for name in sources}
     programs = install(tmp_path, wheel)
     with Service([programs / "skydew", "serve"], tmp_path) as service:
@@ -53,7 +54,7 @@ def test_the_wheel_and_then_the_gpu_wheel(clone, tmp_path):
     assert '".[train]"' in run(programs / "skydew", "train", recipe, succeeds=False).stderr
 
     run(programs / "pip", "uninstall", "--yes", "onnxruntime")
-    run(programs / "pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", "onnxruntime-gpu")
+    install(tmp_path, "onnxruntime-gpu")
     no_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     refused = run(programs / "skydew", "serve", "--port=0", "--device=cuda", succeeds=False, env=no_gpu, timeout=120)
     assert "CUDA cannot be used" in refused.stderr
