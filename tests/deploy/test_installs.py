@@ -45,7 +45,8 @@ def test_the_wheel_and_then_the_gpu_wheel(clone, tmp_path):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", clone, cwd=tmp_path)
     (wheel,) = tmp_path.glob("*.whl")
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name}
-    sources = [name for name in tracked() if re.match("(skydew|service|models|export|loadtest)/.*([.]|LICENSE|NOTICE)", name)]
+    shipped = re.compile("(skydew|service|models|export|loadtest)/.*([.]|LICENSE|NOTICE)")
+    sources = list(filter(shipped.match, tracked()))
     assert packed == {"skydew/" + name.removeprefix("skydew/") for name in sources}
     programs = install(tmp_path, wheel)
     with Service([programs / "skydew", "serve"], tmp_path) as service:
