@@ -4,6 +4,7 @@ Every student follows detector-ssdd.toml for the same steps, and its last step i
 """
 
 import random
+import subprocess
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -11,7 +12,6 @@ from pathlib import Path
 import typer
 
 from skydew.detection.detector import Detector
-from skydew.export.exporting import export_bundle
 from skydew.models.detector.labels.source import LabelSource
 from skydew.models.detector.report import report
 from skydew.models.training import RECIPES, read_recipe, train
@@ -28,7 +28,7 @@ def _hide_labels(ssdd: Path, output: Path) -> None:
             link.symlink_to(image)
 
 
-def main(data: Path, teacher: Path | None = None, steps: int = 1000, output: Path = Path("runs/unlabelled")) -> None:
+def main(data: Path, teacher: Path | None = None, steps: int = 600, output: Path = Path("runs/unlabelled")) -> None:
     """DATA holds `ssdd`. TEACHER is a bundle, and by default the student of all the labels."""
     data, output = data.absolute(), output.absolute()
     _hide_labels(data / "ssdd", output)
@@ -51,7 +51,8 @@ def main(data: Path, teacher: Path | None = None, steps: int = 1000, output: Pat
         if not (run / "bundle").exists():
             with redirect_stdout(sys.stderr):
                 best = train(read_recipe(RECIPES / "detector-ssdd.toml", [*common, *changes]))
-                export_bundle(best, run / "bundle", 0, int8=False)
+            export = ["export", str(best), str(run / "bundle"), "--budget-ms=0", "--no-int8"]
+            subprocess.run([sys.executable, "-m", "skydew", *export], stdout=sys.stderr, check=True)
         scores = report(Detector.load(run / "bundle"), test, None, oriented=True)["all"]
         print(f"| {name} | {scores['AP50']:.3f} | {scores['AP']:.3f} |", flush=True)
 
