@@ -64,15 +64,16 @@ def skydew(*arguments, **options):
 
 def skydew_here(*arguments, cwd="."):
     """What a command prints, run in this process: a new one would spend most of its time importing torch."""
+    output = io.TextIOWrapper(printed := io.BytesIO(), "utf-8", write_through=True)
     with (
         mock.patch("sys.argv", ["skydew", *map(str, arguments)]),
         chdir(cwd),
-        redirect_stdout(io.StringIO()) as printed,
+        redirect_stdout(output),
         pytest.raises(SystemExit) as ended,
     ):
         main()
     assert not ended.value.code
-    return printed.getvalue()
+    return printed.getvalue().decode()
 
 
 def problem(response, status, code):
