@@ -135,5 +135,6 @@ def check_latency(requests: Sequence[Callable[[], object]], budget_ms: float) ->
             break
     raise ExportError(
         f"the reference request takes {p99:.1f} ms at p99 ({p50:.1f} ms at p50), over the budget of "
-        f"{budget_ms:g} ms; use a smaller student, or raise --budget-ms"
+        f"{budget_ms:g} ms; if this machine is busy, try again when it is idle; else use a smaller student, "
+        "or raise --budget-ms"
     )

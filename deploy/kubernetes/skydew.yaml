@@ -77,7 +77,7 @@ spec:
     - type: Resource
       resource:
         name: cpu
-        target: { type: Utilization, averageUtilization: 30 }
+        target: { type: Utilization, averageUtilization: 20 }
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
