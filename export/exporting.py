@@ -29,13 +29,14 @@ def _student_in(path: Path) -> Checkpoint:
 
 def _measure(students: dict[Size, Built], budget_ms: float) -> None:
     """Only the fastest has to fit the budget: the service chooses it where the others would be late."""
+    of = {size: f" of {size}" if len(students) > 1 else "" for size in students}
     for size, student in students.items():
         accuracy = student.described["accuracy"] = {k: round(v, 4) for k, v in student.described["accuracy"].items()}
-        print(f"Validation of {size}:", ", ".join(f"{name} {value:.3f}" for name, value in accuracy.items()))
+        print(f"Validation{of[size]}:", ", ".join(f"{name} {value:.3f}" for name, value in accuracy.items()))
     latencies = checks.check_latency([student.reference_request for student in students.values()], budget_ms)
     for (size, student), latency in zip(students.items(), latencies, strict=True):
         student.described["latency"] = latency
-        print(f"Reference request of {size}: p50 {latency.p50_ms} ms, p99 {latency.p99_ms} ms ({latency.machine})")
+        print(f"Reference request{of[size]}: p50 {latency.p50_ms} ms, p99 {latency.p99_ms} ms ({latency.machine})")
 
 
 def export_bundle(

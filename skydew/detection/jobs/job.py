@@ -81,7 +81,7 @@ class Job:
 
     @contextmanager
     def kept_in(self, folder: Path | None, restart: bool = False) -> Iterator[None]:
-        """The folder goes when the block ends well, unless a scene failed midway. Without one, nothing is resumed."""
+        """The folder stays only if it holds work to go on from. Without one, nothing is resumed."""
         kept = folder or Path(tempfile.mkdtemp())
         if restart:
             shutil.rmtree(kept, ignore_errors=True)
@@ -94,11 +94,12 @@ class Job:
             yield
             is_done = not self._is_unfinished
         finally:
+            is_resumable = folder and not is_done and not self._record.is_empty
             self._record.close()
-            if is_done or not folder:
-                shutil.rmtree(kept)
-            else:
+            if is_resumable:
                 self._console.say(f"Finished work is kept in {kept}; the same command goes on from it.")
+            else:
+                shutil.rmtree(kept)
 
     def _scene(self, key: str, source: str | Mosaic) -> _Scene | None:
         if key in self._failed or not (header := self._record.header(key)):

@@ -51,6 +51,10 @@ class Record:
         except sqlite3.Error as error:
             raise InvalidValueError(f"{folder} is in use by another job, or is damaged ({error})") from error
 
+    @property
+    def is_empty(self) -> bool:
+        return self._db.execute("select 1 from headers limit 1").fetchone() is None
+
     def add(self, finished: Sequence[Done]) -> None:
         with self._db:
             for key, header, tiles, _, warnings in finished:

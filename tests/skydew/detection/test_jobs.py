@@ -56,6 +56,15 @@ def test_a_scene_that_fails_midway_keeps_its_work_and_a_changed_file_is_done_aga
     assert json.loads(output.read_text())["results"] == [detector.detect(scene).to_dict()]
 
 
+def test_a_job_that_fails_before_any_work_leaves_nothing(archive, tmp_path, monkeypatch):
+    monkeypatch.setattr(job, "reuse_blocks_up_to", lambda _: None)
+    monkeypatch.setitem(sys.modules, "skydew.detection.jobs.ray_pool", None)
+    result = CliRunner().invoke(app, ["detect", str(archive[0]), "-o", str(tmp_path / "found.json"), "--ray=local"])
+    assert isinstance(result.exception, ImportError)
+    assert "is kept in" not in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_scene_that_is_joined_in_blocks_has_the_same_objects(archive, monkeypatch):
     monkeypatch.setattr(job, "_BLOCK_SIDE", 1500)
     monkeypatch.setattr(job, "reuse_blocks_up_to", lambda _: None)
