@@ -39,7 +39,7 @@ def _orders(ranker: Ranker, rival: Rival, search: Search, shortlist: Shortlist) 
 
 
 def evaluate(ranker: Ranker, logs: Sequence[Path], kind: str = "all", rival: Rival = None) -> dict[str, Any]:
-    """Every order puts the candidates that meet the query first, as `/rank` does."""
+    """Every order puts the candidates that meet the query first, as `/rank` does. One never shown is no rejection."""
     seen: dict[str, array[float]] = defaultdict(lambda: array("d"))
     searches, counterfactual = 0, Counterfactual()
     for where, search in read_logs(logs):
@@ -53,8 +53,10 @@ def evaluate(ranker: Ranker, logs: Sequence[Path], kind: str = "all", rival: Riv
                 counterfactual.add(search, shortlist, orders)
         if orders and rival is None and shortlist.offers is not None:
             orders[_CHEAPEST] = -np.log(shortlist.offers.price)
+        shown = search.shown()
         for name, scores in orders.items():
-            seen[name].extend(search_metrics(scores - (shortlist.unmet > 0) * (np.ptp(scores) + 1), gains))
+            ordered = scores - (shortlist.unmet > 0) * (np.ptp(scores) + 1)
+            seen[name].extend(search_metrics(ordered[shown], gains[shown]))
     if not seen:
         raise InvalidValueError(f"none of the {searches} searches has a click, a booking or a relevance")
     tables = {name: np.reshape(values, (-1, len(NAMES))) for name, values in seen.items()}

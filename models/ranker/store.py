@@ -77,7 +77,6 @@ def feature_rows(search: Search, spec: FeatureSpec, scores: str | None = None) -
         raise InvalidValueError("the search has only features, but the model needs flights")
     gains, taught = search.gains(), search.column(scores) if scores else None
     booked = [bool(each.booked) for each in search.candidates]
-    shown = np.array([each.shown is None or bool(each.shown) for each in search.candidates]) | (gains > 0)
     labels: list[ArrayLike] = [
         gains,
         gains > 0,
@@ -85,7 +84,7 @@ def feature_rows(search: Search, spec: FeatureSpec, scores: str | None = None) -
         search.positions(),
         gains * np.nan if taught is None else taught,
     ]
-    return np.column_stack([spec.matrix(shortlist)[0], *labels, shown | ~shown.any()]).astype(np.float32)
+    return np.column_stack([spec.matrix(shortlist)[0], *labels, search.shown()]).astype(np.float32)
 
 
 class Store:

@@ -1,6 +1,7 @@
 """A first pass over the logs, which decides the model's inputs."""
 
 import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ _MAX_VALUES = 5000
 _MAX_EXTRAS = 2000
 # Text that is rarer than this among numbers is a slip, not a code.
 _STRAY_SHARE = 0.01
+# Flight APIs send amounts as text.
+_DECIMAL = re.compile(r"\s*[-+]?[0-9]+\.[0-9]+\s*")
 
 
 def _is_numeral(text: str) -> bool:
@@ -35,6 +38,8 @@ class _Extra:
 
     values: Counter[str] = field(default_factory=Counter)
     numbers: int = 0
+    numerals: int = 0
+    """Whole numbers in text, which may be codes."""
     words: int = 0
     first_word: str = ""
     lengths: set[int] = field(default_factory=set)
@@ -43,9 +48,11 @@ class _Extra:
         if isinstance(value, list):
             self.lengths.update([len(value)] if value else [])
             return
-        if not isinstance(value, str):
+        if not isinstance(value, str) or _DECIMAL.fullmatch(value):
             self.numbers += 1
-        elif not means_no_number(value) and not _is_numeral(value):
+        elif _is_numeral(value):
+            self.numerals += not means_no_number(value)
+        elif not means_no_number(value):
             self.words, self.first_word = self.words + 1, self.first_word or f"{value!r:.60} at {where}"
         if isinstance(value, str) or float(value).is_integer():
             self.values[category(value)] += 1
@@ -53,11 +60,16 @@ class _Extra:
             if len(self.values) > 4 * _MAX_VALUES:
                 self.values = Counter(dict(self.values.most_common(_MAX_VALUES)))
 
-    def kind(self, name: str) -> Kind:
+    def kind(self, name: str, has_direction: bool) -> Kind:
         if self.lengths:
             if len(self.lengths) > 1 or self.numbers or self.words:
                 raise InvalidValueError(f"{name} is a vector, but not always of one length; leave a missing one null")
             return "vector"
+        if self.numerals and not (self.numbers or self.words):
+            if has_direction:
+                return "number"
+            advice = "send amounts as numbers, or list it in data.categories to confirm that"
+            _log.warning("%s holds whole numbers as text, so it is a category; %s", name, advice)
         if not (self.numbers and self.words):
             return "number" if self.numbers else "category"
         found = f"{name} holds {self.numbers:,} numbers, but also text such as {self.first_word}"
@@ -81,12 +93,16 @@ def _count_flights(search: Search, values: dict[str, Counter[str]]) -> None:
 
 
 def _spec(flights: dict[str, Counter[str]], found: dict[str, _Extra], inputs: Inputs) -> FeatureSpec:
-    kinds = {name: "category" if name in inputs.categories else found[name].kind(name) for name in sorted(found)}
+    directed = {*inputs.lower_is_better, *inputs.higher_is_better}
+    kinds = {
+        name: "category" if name in inputs.categories else found[name].kind(name, name in directed)
+        for name in sorted(found)
+    }
     context, costs = map(list, flight_columns() if flights else ((), ()))
     categories = {name: _commonest(flights[name]) for name in ("place", "carrier") if flights}
     lengths = {name: min(found[name].lengths) for name, kind in kinds.items() if kind == "vector"}
     for name, kind in kinds.items():
-        if name in (*inputs.lower_is_better, *inputs.higher_is_better):
+        if name in directed:
             if kind != "number":
                 raise InvalidValueError(f"{name} is a {kind}, and only a number can be lower or higher")
             costs.append(f"extra.{name}" if name in inputs.lower_is_better else f"negated.{name}")

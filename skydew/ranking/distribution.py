@@ -13,7 +13,7 @@ from skydew.ranking.features import FeatureSpec, Matrix
 from skydew.ranking.shortlist import Shortlist
 
 _MOST_WATCHED = 64
-_QUANTILES = (0.02, 0.2, 0.4, 0.6, 0.8, 0.98)
+_QUANTILES, _RARE_QUANTILES = (0.02, 0.2, 0.4, 0.6, 0.8, 0.98), (0.02, 0.5, 0.98)
 _COMMON_VALUES = 5
 # For each, the column of its value and that of its presence. Dates and prices move with the season, so are left out.
 _FLIGHT = {
@@ -25,6 +25,16 @@ _FLIGHT = {
     "outbound.stops": (None, "outbound.stops_known"),
     "user.typical_price": ("user.over_typical_price", "user.has_typical_price"),
 }
+
+
+def _just_below(value: float) -> float:
+    return value - 1e-6 * (1 + abs(value))
+
+
+def _quantile_edges(values: Matrix, quantiles: Sequence[float]) -> set[float]:
+    """A value below all usual ones has a bin of its own, even where many share the lowest."""
+    lowest, *others = map(float, np.quantile(values, quantiles, method="nearest"))
+    return {_just_below(lowest), *others}
 
 
 class _Feature(NamedTuple):
@@ -50,9 +60,11 @@ class _Feature(NamedTuple):
         if self.is_category:
             distinct, counts = np.unique(values[values > 0], return_counts=True)
             return list(distinct[np.argsort(-counts, kind="stable")[:_COMMON_VALUES]].tolist())
-        lowest, *others = np.quantile(values, _QUANTILES, method="nearest")
-        # So that a value below all usual ones has a bin of its own, even where many share the lowest.
-        return sorted({float(lowest) - 1e-6 * (1 + abs(float(lowest))), *map(float, others)})
+        middle = float(np.quantile(values, 0.5, method="nearest"))
+        if 0 < 2 * len(rare := values[values != middle]) < len(values):
+            # As with a fee that is mostly 0, the quantiles would all be that one value.
+            return sorted({_just_below(middle), middle, *_quantile_edges(rare, _RARE_QUANTILES)})
+        return sorted(_quantile_edges(values, _QUANTILES))
 
 
 class Watched:

@@ -74,7 +74,7 @@ class FeatureSpec(BaseModel):
         given, columns = given_extras(shortlist.candidates, query, user), Columns()
         for name in given.keys() & self.extras.keys():
             columns |= self._extra_columns(name, given[name])
-        warnings = self._mismatches(given)
+        warnings = self._mismatches(given, columns)
         if offers is not None and self.flights:
             context, costs = flight_features(shortlist, offers)
             places, carriers = self._indices["place"], self._indices["carrier"]
@@ -101,14 +101,19 @@ class FeatureSpec(BaseModel):
         found = numbers(values, name)
         return {f"extra.{name}": found, f"negated.{name}": -found, f"known.{name}": ~np.isnan(found)}
 
-    def _mismatches(self, given: dict[str, list[Any]]) -> list[Notice]:
+    def _is_given(self, name: str, values: list[Any], columns: Columns) -> bool:
+        if self.extras[name] == "category":
+            return any(value not in (None, "") for value in values)
+        return bool(np.any(columns.get(f"known.{name}", False)))
+
+    def _mismatches(self, given: dict[str, list[Any]], columns: Columns) -> list[Notice]:
         """A query or a user may well lack a feature, but a list in which no offer has one is most likely a fault."""
         warnings = []
         if undeclared := [name for name in given if name not in self.extras]:
             message = f"the bundle does not declare the feature {listing(undeclared)}; ignored"
             warnings.append(Notice("undeclared_feature", message))
         own = [name for name in self.extras if name.startswith("candidate.")]
-        if missing := [name for name in own if all(value is None for value in given.get(name, ()))]:
+        if missing := [name for name in own if not self._is_given(name, given.get(name, []), columns)]:
             blind = missing == own and not self.flights
             effect = "the bundle reads nothing else, so all score alike" if blind else "ranked without it"
             warnings.append(Notice("missing_feature", f"no offer has the feature {listing(missing)}; {effect}"))

@@ -21,6 +21,13 @@ YEA:YEG"""
 # No airline flies to the airports of these codes, so on an offer too they mean the city.
 _ONLY_CITIES = frozenset({"ORL", "MKC", "FMY", "SAC", "SIA", "CAS", "MMA", "RTW", "MES", "REP", "ANK", "BAK", "IZM"})
 _COUNTRY_ALIASES = {"UK": "GB"}
+# By time zone: they have ISO codes of their own, but the table has only their states'.
+_TERRITORIES = {
+    "America/Puerto_Rico": "PR",
+    "America/St_Thomas": "VI",
+    "Europe/Mariehamn": "AX",
+    "Arctic/Longyearbyen": "SJ",
+}
 
 
 class Place(NamedTuple):
@@ -45,10 +52,10 @@ def _cities() -> dict[str, list[str]]:
 
 @cache
 def known_places() -> dict[str, Place]:
-    places = {
-        code: Place(code, frozenset([code, each["country"]]), each["lat"], each["lon"], each["country"], each["tz"])
-        for code, each in airportsdata.load("IATA").items()
-    }
+    places = {}
+    for code, each in airportsdata.load("IATA").items():
+        names = frozenset([code, each["country"], _TERRITORIES.get(each["tz"], code)])
+        places[code] = Place(code, names, each["lat"], each["lon"], each["country"], each["tz"])
     for city, listed in _cities().items():
         members = [code for code in listed if code in places]
         for code in members:
@@ -61,7 +68,7 @@ def known_places() -> dict[str, Place]:
 
 @cache
 def known_countries() -> frozenset[str]:
-    return frozenset(each.country for each in known_places().values())
+    return frozenset(each.country for each in known_places().values()).union(_TERRITORIES.values())
 
 
 def tidy(code: str) -> str:

@@ -96,6 +96,11 @@ class Search(Part):
         ]
         return np.exp2(np.array(grades, np.float64)) - 1
 
+    def shown(self) -> NDArray[np.bool_]:
+        """Those that could be clicked, or all where none could."""
+        shown = np.array([each.shown is None or bool(each.shown) for each in self.candidates]) | (self.gains() > 0)
+        return np.asarray(shown | ~shown.any())
+
     def positions(self) -> NDArray[np.int64]:
         """From 0, whether the log counts from 0 or 1. Graded labels have none, -1, unless they state one."""
         stated = [each.position for each in self.candidates]

@@ -11,6 +11,8 @@ _FLAGS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True)
 _FLAGS |= dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), False)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?")
 _NUMERIC = re.compile(r"[-+]?[\d.,' \u00a0\u202f]*\d")
+# As a number, 007 would be another category in the log than in a request.
+_NUMERIC_CODE = re.compile(r"\d+(\.\d+){2,}|0\d+")
 _GROUPS = re.compile(r"(?<=\d)[' \u00a0\u202f](?=\d{3}(\D|$))")
 _CODE = re.compile(r"[^\s,;|\[\]{}\"']+")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -110,4 +112,4 @@ def feature(value: Any, comma_decimals: bool = False) -> float | str | bool | li
     if value.lower() in ("true", "false"):
         return value.lower() == "true"
     numeric = _NUMERIC.fullmatch(value) or re.fullmatch(r"[-+]?[\d.]+[eE][-+]?\d+", value)
-    return number(value, comma_decimals) if numeric and not re.fullmatch(r"\d+(\.\d+){2,}", value) else value
+    return number(value, comma_decimals) if numeric and not _NUMERIC_CODE.fullmatch(value) else value

@@ -14,6 +14,7 @@ from pyarrow import parquet
 from skydew.errors import InvalidValueError
 from skydew.files import replacing
 from skydew.models.ranker.logs.cells import as_text_in_spreadsheets
+from skydew.ranking.extras import folded
 from skydew.ranking.search_log import Search, write_json_lines
 
 _TYPES = {bool: pyarrow.bool_(), int: pyarrow.int64(), float: pyarrow.float64(), str: pyarrow.string()}
@@ -24,7 +25,7 @@ def _flat(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     row: dict[str, Any] = {}
     for name, value in fields.items():
         if isinstance(value, dict):
-            row |= _flat(value, f"{prefix}{name}.")
+            row |= _flat(folded(value), f"{prefix}{name}.")
         elif isinstance(value, list | tuple):
             row[prefix + name] = " ".join(value) if all(isinstance(v, str) for v in value) else str(list(value))
         elif value is not None:
@@ -44,7 +45,10 @@ def _write_parquet(rows: Iterator[dict[str, Any]], types: dict[str, type], path:
     schema = pyarrow.schema((name, _TYPES[kind]) for name, kind in types.items())
     with parquet.ParquetWriter(path, schema) as groups:
         while group := [{k: types[k](v) for k, v in row.items()} for row in islice(rows, _GROUP_ROWS)]:
-            groups.write_table(pyarrow.Table.from_pylist(group, schema))
+            try:
+                groups.write_table(pyarrow.Table.from_pylist(group, schema))
+            except OverflowError as error:
+                raise InvalidValueError("a whole number is too large for Parquet; write .jsonl or .csv") from error
 
 
 def _write_csv(rows: Iterator[dict[str, Any]], columns: list[str], path: Path) -> None:

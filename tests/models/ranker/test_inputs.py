@@ -8,9 +8,11 @@ import pytest
 import torch
 
 from skydew import Ranker
+from skydew.bundle import VALUE_BINS
 from skydew.errors import BundleError, InvalidValueError
 from skydew.models.checkpoint import Checkpoint
 from skydew.models.ranker import store
+from skydew.models.ranker.evaluation import evaluate
 from skydew.models.ranker.logs import read_logs
 from skydew.models.ranker.logs.writing import write_log
 from skydew.models.ranker.network import RankerNetwork
@@ -19,9 +21,11 @@ from skydew.models.ranker.store import LABELS, feature_rows
 from skydew.models.ranker.survey import survey
 from skydew.models.ranker.training import RankerJob, torch_scorer
 from skydew.models.training import parse_recipe, train
+from skydew.ranking.distribution import Watched
 from skydew.ranking.request import parse
 from skydew.ranking.sample import sample_search
 from skydew.ranking.search_log import Search
+from skydew.service.monitoring.drift import stability_index
 from tests.serving import PRETRAINED
 
 
@@ -65,6 +69,41 @@ def test_other_text_among_numbers_is_never_silent(caplog):
     assert not caplog.text
     assert surveyed(["32N", 320, 737])[0].extras == {"candidate.fee": "category"}
     assert "'32N'" in caplog.text
+
+
+def test_amounts_in_text_are_numbers_and_codes_are_not(caplog):
+    assert surveyed(["12.50", "3", "N/A"])[0].extras == {"candidate.fee": "number"}
+    assert surveyed(["12", "3"], lower_is_better="fee")[0].extras == {"candidate.fee": "number"}
+    assert not caplog.text
+    assert surveyed(["320", "737"])[0].extras == {"candidate.fee": "category"}
+    assert "whole numbers as text" in caplog.text
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
+def test_features_keep_their_meaning_in_every_format(tmp_path, suffix):
+    offers = [{"features": {"Fee": "1.50", "code": "007"}}, {"features": {"fee": "2", "code": "7"}, "clicked": True}]
+    write_log([parse({"search_id": 0, "candidates": offers}, Search)], log := tmp_path / f"a.{suffix}")
+    spec = survey(read_logs([log]), Inputs(categories="code"))
+    assert (spec.extras["candidate.fee"], spec.categories) == ("number", {"extra.candidate.code": ["007", "7"]})
+
+
+@pytest.mark.parametrize(("factor", "drifts"), [(1, False), (100, True), (0.01, True)])
+def test_other_units_of_a_fee_that_is_mostly_zero_are_drift(factor, drifts):
+    rng = np.random.default_rng(0)
+    trained, live = (rng.uniform(10, 60, count) * (np.arange(count) % 100 < 7) for count in (5000, 300))
+    spec, search = surveyed(trained.tolist())
+    [histogram] = Watched(spec).histograms(feature_rows(search, spec)).values()
+    counts = np.bincount(VALUE_BINS + np.searchsorted(histogram.edges, live * factor), minlength=len(histogram.shares))
+    assert (stability_index(counts / len(live), histogram.shares) > 0.25) == drifts
+
+
+def test_an_offer_that_was_never_shown_is_no_rejection(tmp_path, ranker):
+    request = sample_search(20) | {"query": None, "search_id": 0}
+    order = [row.id for row in ranker.rank(request).ranking]
+    for offer in request["candidates"]:
+        offer |= {"shown": offer["id"] in order[-2:], "clicked": offer["id"] == order[-1]}
+    write_log([parse(request, Search)], log := tmp_path / "a.jsonl")
+    assert evaluate(ranker, [log])["orders"]["model"]["MRR"]["mean"] == 0.5
 
 
 def test_a_column_of_scores_teaches_what_the_clicks_do_not(tmp_path):
@@ -157,7 +196,10 @@ def test_a_bundle_with_a_column_that_is_not_made_is_refused(tmp_path):
         Ranker.load(manifest.parent)
 
 
-def test_a_model_of_features_alone_says_when_it_gets_none():
-    spec, _ = surveyed([1, 2])
-    [warning] = spec.matrix(parse(sample_search(3) | {"search_id": 0}, Search).shortlist())[1]
+@pytest.mark.parametrize(
+    ("trained", "sent"), [([1, 2], {}), ([1, 2], {"fee": "N/A"}), (["a", "b"], {"fee": ""}), ([[1, 2]], {"fee": []})]
+)
+def test_a_model_of_features_alone_says_when_it_gets_none(trained, sent):
+    offers = [each | {"features": sent} for each in sample_search(3)["candidates"]]
+    [warning] = surveyed(trained)[0].matrix(parse({"search_id": 0, "candidates": offers}, Search).shortlist())[1]
     assert (warning.code, "all score alike" in warning.message) == ("missing_feature", True)

@@ -29,6 +29,7 @@ ACROSS_THE_DATE_LINE = {"origin": "AKL", "destination": "HNL", "outbound": {"dep
         ({"origins": ["MCO"]}, {"origin": "ORL"}, []),
         ({"origins": ["uk"], "destinations": ["jp", "KR"]}, {"origin": "LON"}, []),
         ({"destinations": ["KR"], "excluded_places": ["TYO"]}, {}, ["destinations", "excluded_places"]),
+        ({"origins": ["PR"], "destinations": ["US"]}, {"origin": "SJU", "destination": "STT"}, []),
         ({"excluded_places": ["KR"]}, back(origin="ICN"), ["excluded_places"]),
         ({"max_stops": 0}, back(), []),
         ({"max_stops": 1.0}, back(stops=2.0), ["max_stops"]),
