@@ -111,6 +111,8 @@ class Inference:
             if outcome is None:
                 exchange.online = False
                 outcome = await self._bulk.answer(exchange, order, body, upload, models, via.gone)
+                if shadow and shadow is not exchange.model:
+                    self._bulk.skip_shadow(shadow)
         finally:
             upload.release()
         exchange.size, exchange.seconds, exchange.remains = outcome.size, outcome.seconds, outcome.remains

@@ -1,6 +1,7 @@
 """Reading a request's body, within a limit on it and on all bodies together."""
 
 import asyncio
+import re
 import zlib
 from collections.abc import AsyncIterator
 
@@ -16,6 +17,8 @@ from skydew.service.settings import Settings, variable
 # Large uploads leave the rest of the room to small ones.
 _LARGE_SHARE = 7 / 8
 _COMPRESSED = (b"gzip", b"x-gzip", b"deflate")
+# Some clients put a character set or "binary" in Content-Encoding, of a body that is plain.
+_COMPRESSION = re.compile(rb"\b(gzip|deflate|br|zstd|compress)\b")
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _INFLATED_AT_ONCE = 1 << 17
 
@@ -44,8 +47,8 @@ class Upload:
         self._settings, self._board, self._limit, self._receive = settings, board, limit, receive
         self.declared, self._held = int(headers.get(b"content-length", 0)), 0
         self._check(self.declared)
-        encoding = headers.get(b"content-encoding", b"identity").lower()
-        if encoding not in (b"identity", b"", *_COMPRESSED):
+        encoding = headers.get(b"content-encoding", b"").lower()
+        if encoding not in _COMPRESSED and _COMPRESSION.search(encoding):
             raise RefusalError("unsupported_encoding", "the Content-Encoding must be gzip or deflate, or left out")
         self._chunks = _inflated(self._received()) if encoding in _COMPRESSED else self._received()
 

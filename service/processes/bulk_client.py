@@ -25,6 +25,10 @@ _MOST_SHADOWS = 2
 _SHADOW_DELAY_SECONDS = 0.003
 
 
+def _labels(model: ServedModel) -> tuple[str, str, str]:
+    return ENDPOINTS[model.manifest.task], model.name, model.manifest.version
+
+
 class BulkClient:
     def __init__(self, door: socket.socket, board: Board) -> None:
         self._door, self._board = door, board
@@ -88,11 +92,14 @@ class BulkClient:
                 gone.remove_done_callback(hang_up)
         return outcome
 
+    def skip_shadow(self, model: ServedModel) -> None:
+        metrics.SHADOWS.add(self._board, *_labels(model), "skipped")
+
     def shadow(self, order: Order, body: bytes, model: ServedModel, size: Size, live: Prediction) -> None:
-        named = ENDPOINTS[order.task], model.name, model.manifest.version
         if len(self._shadows) >= _MOST_SHADOWS:
-            metrics.SHADOWS.add(self._board, *named, "skipped")
+            self.skip_shadow(model)
             return
+        named = _labels(model)
 
         async def compare() -> None:
             await asyncio.sleep(_SHADOW_DELAY_SECONDS)

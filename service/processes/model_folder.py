@@ -39,6 +39,7 @@ class ModelFolder:
         self.bundles: dict[str, Bundle] = {}
         self.routing = Routing()
         self._seen: dict[str, _State] = {}
+        self._gone: set[str] = set()
         self._starting = True
         self.refresh()
         self._starting = False
@@ -104,9 +105,11 @@ class ModelFolder:
         present = {path.name for path in _entries(self._folder) if path.is_dir()}
         loaded = [name for name in sorted(present | self.bundles.keys()) if self._refresh_bundle(name)]
         routed = self._refresh_routing(bool(loaded))
-        removed = (
-            self.bundles.keys() - present - {name for task in ENDPOINTS for name in (task, *self.routing.names(task))}
-        )
+        needed = {name for task in ENDPOINTS for name in (task, *self.routing.names(task))}
+        gone = self.bundles.keys() - present
+        for name in (gone & needed) - self._gone:
+            _log.warning("model's folder is gone; it is kept until a restart", extra={"fields": {"model": name}})
+        self._gone, removed = gone, gone - needed
         for name in removed:
             del self.bundles[name], self._seen[name]
             _log.info("model unloaded", extra={"fields": {"model": name}})

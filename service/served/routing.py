@@ -6,9 +6,9 @@ import random
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import NonNegativeFloat
+from pydantic import Field
 
 from skydew.bundle import Task
 from skydew.errors import InvalidValueError
@@ -20,7 +20,7 @@ ENDPOINTS: dict[Task, str] = {"detector": "detect", "ranker": "rank"}
 
 
 class Split(StrictModel):
-    shares: dict[str, NonNegativeFloat] | None = None
+    shares: dict[str, Annotated[float, Field(ge=0, le=1e9)]] | None = None
     shadow: str | None = None
 
 

@@ -40,6 +40,7 @@ def test_compressed_bodies_are_held_to_the_limits_once_inflated(service):
     assert "Content-Encoding" in problem(post(SEARCH), 400, "malformed")
     assert "cut short" in problem(post(members[:-20]), 400, "malformed")
     problem(post(SEARCH, "br"), 415, "unsupported_encoding")
+    assert post(SEARCH, "UTF-8").status_code == 200
 
 
 @pytest.mark.parametrize(

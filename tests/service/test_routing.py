@@ -82,6 +82,11 @@ def test_a_shadow_is_compared_and_its_faults_reach_no_client(models, tile):
         assert service.metric("skydew_shadow_agreement_bucket", model="next-ranker", le="0.99") == 0
         assert service.metric("skydew_shadow_agreement_sum", model="next-ranker") >= 1
         assert service.metric("skydew_shadow_agreement_sum", model="next-detector") == 0
+        skipped = shadowed("next-ranker", "skipped", "/rank", json=sample_search(1100))
+        assert shadowed("next-ranker", "skipped", "/rank", json=sample_search(1100)) == skipped + 1
+        shutil.rmtree(models / "next-ranker")
+        [line] = until(lambda: service.logged("model's folder is gone; it is kept until a restart"))
+        assert line["model"] == "next-ranker"
 
 
 @pytest.mark.parametrize(
@@ -89,6 +94,7 @@ def test_a_shadow_is_compared_and_its_faults_reach_no_client(models, tile):
     [
         ("[rank]\nshares = { detector = 1 }", "no loaded ranker"),
         ("[rank]\nshares = { ranker = 0 }", "above 0"),
+        ("[rank]\nshares = { ranker = inf }", "shares.ranker"),
         ("[ranking]", "unknown field"),
         ("[rank", "TOML"),
     ],
