@@ -12,6 +12,7 @@ import pytest
 import shapely
 from rasterio.transform import Affine
 
+from skydew.models.detector.sources import Sources
 from skydew.models.training import read_recipe
 from tests.pictures import raster
 from tests.serving import ROOT, Service, skydew, skydew_here
@@ -66,6 +67,21 @@ def test_from_an_orthophoto_to_a_layer_counts_and_a_model_served_in_int8(tmp_pat
     assert (described["precision"], len(found["detections"])) == ("int8", sum(counts.values()))
     assert described["accuracy"]["AP50"] > 0.9
     assert "research only" in described["training_data"]["terms"]
+
+
+@pytest.mark.parametrize("val", ["val: images/val", "val: images/train", "val: gone", ""])
+def test_a_recipe_for_a_data_yaml_suits_train_and_validates_on_val(tmp_path, val):
+    for subset, side in (("train", 0.04), ("val", 0.5)):
+        for kind in ("images", "labels"):
+            (tmp_path / kind / subset).mkdir(parents=True)
+        for index in range(30):
+            cv2.imwrite(tmp_path / f"images/{subset}/{index}.png", np.zeros((200, 200, 3), np.uint8))
+            (tmp_path / f"labels/{subset}/{index}.txt").write_text(f"0 .5 .5 {side} {side}")
+    (tmp_path / "data.yaml").write_text(f"names: [car]\ntrain: images/train\n{val}")
+    skydew_here("init", "detector", "data.yaml", cwd=tmp_path)
+    recipe, is_used = read_recipe(tmp_path / "my-detector.toml"), val == "val: images/val"
+    assert (recipe.network.input_scale, bool(recipe.data.validation)) == (1.5, is_used)
+    assert {image.path.parent.name for image in Sources.read(recipe).validation} == {"val" if is_used else "train"}
 
 
 @pytest.mark.parametrize("task", ["detector", "ranker"])

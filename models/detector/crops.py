@@ -98,7 +98,8 @@ class CropSampler:
         if not subject.size and rng.random() < _BLANK:
             return _blank(place, rng)
         image, extent = subject.image, np.array([place.width, place.height])
-        freely = image.outlines is not None and rng.random() < self._settings.rotation
+        # A box without an outline would grow when turned.
+        freely = image.outlines is not None and bool(image.outlined.all()) and rng.random() < self._settings.rotation
         angle = rng.uniform(0, 2 * np.pi) if freely else rng.integers(4) * np.pi / 2
         zoom = self._settings.zoom ** rng.uniform(-1, 1)
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
@@ -121,7 +122,7 @@ class CropSampler:
         shown = (shown + (place.x0, place.y0) * 2).astype(np.float32)
         gaussians = np.full((len(boxes), 5), np.nan, np.float32)
         if image.outlines:
-            whole = visible >= _NEARLY_WHOLE
+            whole = image.outlined & (visible >= _NEARLY_WHOLE)
             own = geometry.as_gaussians(image.rectangles[whole])
             gaussians[whole] = geometry.transformed(own, linear, shift + place[:2]) + _LEAST_SPREAD
         pixels = restyle(self._warp(image, linear, shift, extent, rng), self._settings, rng)

@@ -1,5 +1,6 @@
 """What `skydew evaluate` shows of a detector: a table, curves and the worst mistakes."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from skydew.models.detector.labels.dataset import LabelledImage
 from skydew.models.detector.labels.source import LabelSource
 from skydew.models.detector.scoring import Outcome, Scores, evaluate
 
+_log = logging.getLogger(__name__)
 _SHEET_COLUMNS, _SHOWN = 6, 12
 _THUMBNAIL = 256
 
@@ -82,11 +84,23 @@ def plot_mistakes(
     _save(figure, path)
 
 
+def _warn_of_upright_boxes(images: list[LabelledImage]) -> None:
+    outlined = [each for image in images for each in image.outlined[~image.ignored].tolist()]
+    if not all(outlined):
+        _log.warning(
+            "--oriented: %d of %d objects have no rectangle, so their upright boxes are scored as rectangles",
+            outlined.count(False),
+            len(outlined),
+        )
+
+
 def report(detector: Detector, source: LabelSource, plots: Path | None, **given: Any) -> dict[str, Any]:
     """`given` are options of a detection."""
     options, classes = detector.options(given), detector.classes
     rendering = Rendering(options.bands or detector.learnt.bands, options.value_range or detector.learnt.value_range)
     images, threshold = read_labels(source, rendering).in_terms_of(classes), detector.threshold(options)
+    if options.oriented:
+        _warn_of_upright_boxes(images)
     scores = evaluate(detector.student(options.size).scanner, images, len(classes), options.scale, options.oriented)
     if plots:
         plot_curves(scores, classes, plots / "precision-recall.png")

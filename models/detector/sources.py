@@ -2,8 +2,9 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from skydew.models.detector.model_labels import model_labelled
 from skydew.models.detector.recipe import DetectorRecipe, FurtherSource, TrainingSource
 
 _log = logging.getLogger(__name__)
+_SAMPLED_IN_ALL, _LEAST_SAMPLE, _PIECES = 256 << 20, 16 << 10, 16
 
 
 class Source(NamedTuple):
@@ -28,6 +30,16 @@ class Source(NamedTuple):
 
 def _has_objects(images: Sequence[LabelledImage]) -> bool:
     return any((~image.ignored).any() for image in images)
+
+
+def _sample(path: Path, length: int) -> Iterator[bytes]:
+    """About `length` bytes, evenly spread from a file's start to its end; all of a shorter file."""
+    size = path.stat().st_size
+    piece = -(-min(size, length) // _PIECES)
+    with path.open("rb") as file:
+        for index in range(_PIECES):
+            file.seek(index * (size - piece) // (_PIECES - 1))
+            yield file.read(piece)
 
 
 def _in_terms_of(
@@ -106,9 +118,13 @@ class Sources:
 
     @property
     def fingerprint(self) -> str:
-        """Of the labels, and the images' names and sizes. It is the same for a copy elsewhere."""
-        digest = hashlib.sha256()
-        for image in (*self.training_images, *self.validation):
+        """Of the labels, and the images' names, sizes and sampled bytes. It is the same for a copy elsewhere."""
+        digest, images = hashlib.sha256(), (*self.training_images, *self.validation)
+        paths = dict.fromkeys(image.path for image in images)
+        for path in paths:
+            for piece in _sample(path, max(_SAMPLED_IN_ALL // len(paths), _LEAST_SAMPLE)):
+                digest.update(piece)
+        for image in images:
             digest.update(ascii((image.path.name, image.path.stat().st_size)).encode())
             for column in (image.boxes, image.classes, image.ignored, *(image.outlines or ())):
                 digest.update(np.asarray(column).tobytes())
@@ -116,4 +132,4 @@ class Sources:
 
     @property
     def have_outlines(self) -> bool:
-        return any(image.outlines for image in self.training_images)
+        return any(image.outlined.any() for image in self.training_images)

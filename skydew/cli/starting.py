@@ -16,11 +16,12 @@ def _detector(
     from skydew.detection.options import DetectOptions
     from skydew.models.detector import survey
     from skydew.models.detector.labels import read_labels
-    from skydew.models.detector.labels.source import LabelSource
+    from skydew.models.detector.labels.yolo_settings import YAML, has_own_validation
+    from skydew.models.detector.recipe import TrainingSource
 
     options = DetectOptions.parse(rendering)
     own = Rendering(options.bands, options.value_range)
-    labels = read_labels(validated(LabelSource, train, "the options"), own) if is_given else None
+    labels = read_labels(validated(TrainingSource, train, "the options"), own) if is_given else None
     chosen = survey.suited_settings(labels)
     notes = [
         *(survey.describe(labels) if labels else ()),
@@ -28,7 +29,13 @@ def _detector(
     ]
     if chosen["network"]["input_scale"] > survey.FASTEST_SCALE:
         notes.append("At that scale a 512 px tile may take over 30 ms; if so, export with --budget-ms 0.")
-    return chosen | {"data": {"train": train} | own._asdict()}, notes
+    sets = {"train": train}
+    if train["labels"].suffix.lower() in YAML:
+        if has_own_validation(train["labels"]):
+            sets["validation"] = train
+        else:
+            notes.append("No separate val images were found, so a part of train is held out.")
+    return chosen | {"data": sets | own._asdict()}, notes
 
 
 def _ranker(logs: Path | None) -> dict[str, Any]:

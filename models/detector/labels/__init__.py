@@ -100,8 +100,10 @@ def _read_files(source: LabelSource, collector: Collector) -> LabelledSet:
     if kind == "yolo":
         by_image = {collector.locate([name], path): path for name, path in wanted.items()}
         read_yolo(by_image, collector, read_names(source.names) if source.names else find_names(folder))
+    elif kind == "voc":
+        read_voc(wanted, collector, {old.casefold() for old, new in source.rename.items() if not new})
     else:
-        (read_voc if kind == "voc" else read_dota)(wanted, collector)
+        read_dota(wanted, collector)
     return collector.finish()
 
 

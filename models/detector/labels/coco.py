@@ -4,11 +4,14 @@ import json
 import logging
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
+from pycocotools import mask as coco_masks
 
 from skydew.errors import InvalidValueError
 from skydew.models.detector.labels.collector import (
@@ -25,6 +28,9 @@ from skydew.models.detector.labels.collector import (
 _log = logging.getLogger(__name__)
 _Entry = TypeVar("_Entry")
 _BETWEEN = re.compile(r"[\s,]*")
+# pycocotools reads past the end of a string that stops within a number.
+_COMPRESSED_RUNS = re.compile(r"[0-o]*[0-O]")
+_LONGEST_RUN = 2**32 - 1
 
 
 class _Category(msgspec.Struct):
@@ -87,10 +93,23 @@ def _entries(document: Any, path: Path, section: str, kind: type[_Entry]) -> lis
     return entries
 
 
+def _decompressed(counts: str, height: int, width: int, where: _Place) -> list[float]:
+    encoded = {"counts": counts, "size": [height, width]}
+    with suppress(ValueError):
+        if _COMPRESSED_RUNS.fullmatch(counts) and height * width <= _LONGEST_RUN:
+            pixels = coco_masks.decode(encoded).ravel("F").view(np.bool_)
+            # Where the runs fall short of the mask, the rest of it is left unset.
+            if np.count_nonzero(pixels) == coco_masks.area(encoded):
+                return list(np.diff(np.flatnonzero(np.diff(pixels, prepend=False, append=False)), prepend=0).tolist())
+    raise InvalidValueError(f"{where}: the segmentation's counts are not a compressed mask of {width}×{height}")
+
+
 def _outline(segmentation: Any, where: _Place) -> list[float] | None:
     match segmentation:
         case {"counts": [*counts], "size": [int(height), _]} if height > 0:
             return run_ends(numbers(counts, where), height).ravel().tolist() or None
+        case {"counts": str(text), "size": [int(height), int(width)]} if text and min(height, width) > 0:
+            return run_ends(_decompressed(text, height, width, where), height).ravel().tolist() or None
         case [int() | float(), *_]:
             return _outline([segmentation], where)
         case [*polygons]:

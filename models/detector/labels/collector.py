@@ -3,7 +3,7 @@
 import logging
 import math
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from skydew.detection.imagery.reading import SUFFIXES, find_images, open_image
 from skydew.detection.objects.geometry import rectangle_corners
 from skydew.errors import InvalidValueError, naming
 from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
+from skydew.models.detector.labels.image_names import ImageNames, name_parts
 
 _log = logging.getLogger(__name__)
 _MAX_WARNINGS = 10
@@ -110,17 +111,15 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
-def _is_box(outline: NDArray[np.float32]) -> bool:
-    return bool(cv2.contourArea(outline) >= _BOX_SHAPED * np.ptp(outline, axis=0).prod())
+def _has_only_boxes(image: LabelledImage) -> bool:
+    outlines = image.take(np.flatnonzero(image.outlined & ~image.crowd)).outlines or ()
+    return all(cv2.contourArea(each) >= _BOX_SHAPED * np.ptp(each, axis=0).prod() for each in outlines)
 
 
-def _stem(name: str) -> str:
-    path = Path(name.replace("\\", "/"))
-    return (path.stem if path.suffix.lower() in SUFFIXES else path.name).casefold()
-
-
-def _fitted(outline: Sequence[float], box: Sequence[float]) -> NDArray[np.float32]:
+def _fitted(outline: Sequence[float] | None, box: Sequence[float]) -> NDArray[np.float32]:
     """The outline's hull, stretched to the box, from which it often differs by a pixel."""
+    if not outline:
+        return np.empty((0, 2), np.float32)
     hull = cv2.convexHull(np.array(outline, np.float32).reshape(-1, 2)).reshape(-1, 2)
     unit = (hull - hull.min(axis=0)) / np.ptp(hull, axis=0).clip(1e-6)
     return np.asarray(unit * np.subtract(box[2:], box[:2]) + box[:2], np.float32)
@@ -138,25 +137,31 @@ class Collector:
         self._rendering = rendering or Rendering()
         if not self.paths:
             raise InvalidValueError(f"{folder} holds no images; name their folder with `images`")
-        self._by_stem: dict[str, list[Path]] = defaultdict(list)
-        for path in self.paths:
-            self._by_stem[path.stem.casefold()].append(path)
-        listed = read_text(split).splitlines() if split else []
-        self._split = {_stem(line.strip()) for line in listed if line.strip()} if split else None
-        if split and not self._split:
-            raise InvalidValueError(f"{split} lists no images")
-        if missing := sorted((self._split or set()) - self._by_stem.keys()):
-            raise InvalidValueError(f"{split} lists {missing[0]}, which is not in {folder}")
+        self._names = ImageNames(self.folder, self.paths)
+        self._split = self._listed_in(split) if split else None
+        self.wanted = [path for path in self.paths if self._split is None or path in self._split]
         self._images: dict[Path, LabelledImage] = {}
         self._indices: dict[str, int] = {}
         self._spellings: Counter[str] = Counter()
         self._skipped = 0
 
+    def _listed_in(self, split: Path) -> set[Path]:
+        listed: set[Path] = set()
+        for name in filter(None, map(str.strip, read_text(split).splitlines())):
+            if not (found := self._names.meant_by(name)):
+                raise InvalidValueError(f"{split} lists {name}, which is not in {self.folder}")
+            if len(name_parts(name)) > 1 and found[0].parent != found[-1].parent:
+                raise InvalidValueError(f"{split} lists {name}, which could be {found[0]} or {found[-1]}")
+            listed.update(found)
+        if not listed:
+            raise InvalidValueError(f"{split} lists no images")
+        return listed
+
     def wants(self, name: str) -> bool:
-        return self._split is None or _stem(name) in self._split
+        return self._split is None or not self._split.isdisjoint(self._names.meant_by(name))
 
     def has(self, name: str) -> bool:
-        return _stem(name) in self._by_stem
+        return bool(self._names.meant_by(name))
 
     def locate(self, names: list[str], where: object) -> Path:
         """The image that the first matching name means, whatever its suffix or letter case."""
@@ -164,7 +169,7 @@ class Collector:
             exact = self.folder / name.replace("\\", "/")
             if exact.suffix.lower() in SUFFIXES and exact.is_file():
                 return exact
-            found = self._by_stem.get(_stem(name), [])
+            found = self._names.meant_by(name)
             if len(found) > 1:
                 found = [path for path in found if path.with_suffix("") == exact] or found
             if len(found) > 1:
@@ -197,7 +202,7 @@ class Collector:
         kept = [label for label in labels if self._shows(label, size)]
         # A hundredth of a pixel is finer than any label, and hides the rounding of YOLO's fractions.
         boxes = np.array([label.box for label in kept]).reshape(-1, 4).clip(0, size * 2).round(2)
-        outlines = [_fitted(label.outline, label.box) for label in kept if label.outline]
+        outlines = [_fitted(label.outline, label.box) for label in kept]
         self._images[path] = LabelledImage(
             path,
             *size,
@@ -205,7 +210,7 @@ class Collector:
             np.array([self.declare(label.name) for label in kept], np.int64),
             np.array([label.difficult or label.crowd for label in kept], np.bool_),
             np.array([label.crowd for label in kept], np.bool_),
-            outlines if len(outlines) == len(kept) else None,
+            outlines if not kept or any(map(len, outlines)) else None,
             rendering=self._rendering,
         )
 
@@ -229,7 +234,7 @@ class Collector:
         commonest = {_folded(name): name for name in reversed(spellings)}
         images = [self._images[path] for path in sorted(self._images)]
         # Upright boxes that are stored as polygons say nothing of an object's shape, and would grow when turned.
-        if all(_is_box(outline) for image in images for outline in image.outlines or ()):
+        if all(map(_has_only_boxes, images)):
             images = [replace(image, outlines=None) if image.outlines else image for image in images]
         found = LabelledSet([commonest[key] for key in self._indices], images)
         classes = sorted(found.classes, key=str.casefold)

@@ -36,7 +36,7 @@ class LabelledImage:
     """[N]: crowds and difficult objects, which are neither learnt nor scored."""
     crowd: NDArray[np.bool_]
     outlines: list[NDArray[np.float32]] | None = None
-    """Points [K, 2] around each object, where all have them: these keep a turned box tight."""
+    """Points [K, 2] around each object, which keep a turned box tight. One that has only a box has no points."""
     incomplete: tuple[int, ...] = ()
     """Classes of which it may hold unlabelled objects."""
     rendering: Rendering = field(default_factory=Rendering)
@@ -105,9 +105,17 @@ class LabelledImage:
         return placement if placement and placement.crs else None
 
     @cached_property
+    def outlined(self) -> NDArray[np.bool_]:
+        """[N]: whether each object has an outline."""
+        if self.outlines is None:
+            return np.zeros(len(self.boxes), np.bool_)
+        return np.array([len(outline) > 0 for outline in self.outlines], np.bool_)
+
+    @cached_property
     def rectangles(self) -> Floats:
         """[N, 5]: the smallest around each outline, or else around each box."""
-        shapes = self.outlines or box_corners(self.boxes)
+        corners = box_corners(self.boxes)
+        shapes = [own if len(own) else box for own, box in zip(self.outlines or corners, corners, strict=True)]
         return np.array([smallest_rectangle(points) for points in shapes]).reshape(-1, 5)
 
     def lengths(self) -> Floats:

@@ -54,31 +54,40 @@ def _names(layer: Layer, source: LabelSource) -> list[str]:
     )
 
 
+def _uncertain(layer: Layer) -> list[bool]:
+    """As a model-labelled layer marks them. A feature that was added to it in a GIS has no value."""
+    for name, values in layer.fields.items():
+        if name.casefold() == "uncertain":
+            return [_text(value).casefold() in ("1", "true") for value in values.tolist()]
+    return [False] * len(layer.shapes)
+
+
 def _placement(path: Path) -> Placement | None:
     with naming(str(path)), open_image(path) as image:
         placement = image.source.placement()
     return placement if placement and placement.crs else None
 
 
-def _label(where: str, name: str, shape: BaseGeometry, size: tuple[int, int]) -> Label:
+def _label(where: str, name: str, shape: BaseGeometry, size: tuple[int, int], uncertain: bool) -> Label:
     shown = shapely.intersection(shape, shapely.box(0, 0, *size)).area / shape.area
     points = shapely.get_coordinates(shape).ravel().tolist()
-    return Label(where, name, shapely.bounds(shape).tolist(), points, shown < _WHOLE_ENOUGH)
+    return Label(where, name, shapely.bounds(shape).tolist(), points, shown < _WHOLE_ENOUGH, crowd=uncertain)
 
 
 def read_layer(source: LabelSource, collector: Collector) -> LabelledSet:
     """Without `area`, a raster that has no objects is taken to be unlabelled."""
     layer = Layer.read(source.labels)
     names, placed = _names(layer, source), np.zeros(len(layer.shapes), np.bool_)
-    for path in collector.paths:
-        if not collector.wants(path.name) or not (placement := _placement(path)):
+    uncertain = _uncertain(layer)
+    for path in collector.wanted:
+        if not (placement := _placement(path)):
             continue
         size = collector.size(path)
         with naming(str(path)):
             rows, shapes = layer.over(placement, *size)
         hulls = shapely.convex_hull(shapes)
         labels = [
-            _label(f"{source.labels} (feature {layer.ids[row]})", names[row], hull, size)
+            _label(f"{source.labels} (feature {layer.ids[row]})", names[row], hull, size, uncertain[row])
             for row, hull in zip(rows, hulls, strict=True)
             if shapely.intersection(hull, shapely.box(0, 0, *size)).area > 0.5
         ]

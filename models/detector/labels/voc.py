@@ -1,5 +1,6 @@
 """Pascal VOC, upright or rotated: one XML file for each image."""
 
+from collections.abc import Container
 from pathlib import Path
 
 from lxml import etree
@@ -50,7 +51,7 @@ def _label(element: etree._Element, path: Path) -> Label:
     return label if rotation is None or outline else with_rotation(label, *numbers([rotation], where))
 
 
-def read_voc(files: dict[str, Path], collector: Collector) -> None:
+def read_voc(files: dict[str, Path], collector: Collector, dropped: Container[str] = ()) -> None:
     for name, path in files.items():
         try:
             root = etree.fromstring(path.read_bytes(), _PARSER)
@@ -59,8 +60,10 @@ def read_voc(files: dict[str, Path], collector: Collector) -> None:
         for element in root.iter():
             element.tag = etree.QName(element).localname.lower() if isinstance(element.tag, str) else element.tag
         if root.tag == "annotations" and root.find("image") is not None:
-            read_cvat(root, path, collector)
+            read_cvat(root, path, collector, dropped)
             continue
+        if root.tag == "annotations" and root.find("track") is not None:
+            raise InvalidValueError(f"{path} holds the tracks of CVAT for video; export it as CVAT for images")
         if root.tag != "annotation":
             raise InvalidValueError(f"{path}:{root.sourceline}: a VOC file starts with <annotation>")
         # The file's own name comes first: <filename> goes stale when images are renamed.

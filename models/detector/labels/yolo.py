@@ -65,7 +65,6 @@ def read_yolo(files: dict[Path, Path], collector: Collector, names: Names | None
     by_id, pose = names.by_id if names else None, _is_pose(files.values(), names.pose if names else None)
     for name in (by_id or {}).values():
         collector.declare(name)
-    for image in collector.paths:
-        if collector.wants(image.name):
-            size = collector.size(image)
-            collector.add(image, size, _labels(files[image], size, by_id, pose) if image in files else [])
+    for image in collector.wanted:
+        size = collector.size(image)
+        collector.add(image, size, _labels(files[image], size, by_id, pose) if image in files else [])

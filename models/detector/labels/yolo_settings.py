@@ -87,6 +87,13 @@ def subset_images(path: Path, subset: str) -> list[Path]:
     return list(dict.fromkeys(images))
 
 
+def has_own_validation(path: Path) -> bool:
+    """Exports may name no `val`, one that they left out, or the training images again."""
+    with suppress(InvalidValueError):
+        return set(subset_images(path, "val")).isdisjoint(subset_images(path, "train"))
+    return False
+
+
 def label_file(image: Path) -> Path:
     """Beside the image, or in the same place under `labels` as it has under `images`."""
     before, found, after = image.absolute().as_posix().rpartition("/images/")

@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 import shapely
 from PIL import Image
+from pycocotools import mask as rle
 
 from skydew.errors import InvalidValueError
+from skydew.models.detector.crops import CropSampler
+from skydew.models.detector.image_cache import ImageCache
 from skydew.models.detector.labels import read_labels
-from skydew.models.detector.recipe import LabelSource, TrainingSource
+from skydew.models.detector.recipe import Augmentation, LabelSource, TrainingSource
 from tests.models.detector.maps import write_layer, write_raster
 
 WIDTH, HEIGHT = 200, 100
@@ -173,14 +176,98 @@ def test_cvat_masks_are_objects_and_other_crowds_are_not(read):
 
 def test_masks_and_ellipses_give_oriented_rectangles(read):
     mask, (x, y, width, height) = painted(*OBJECTS["oriented"][0])
-    rle = ", ".join(map(str, runs(mask[y : y + height, x : x + width])))
+    counts = ", ".join(map(str, runs(mask[y : y + height, x : x + width])))
     shapes = [
-        f'mask rle="{rle}" left="{x}" top="{y}" width="{width}" height="{height}"',
+        f'mask rle="{counts}" left="{x}" top="{y}" width="{width}" height="{height}"',
         'ellipse cx="150" cy="60" rx="15" ry="8" rotation="115"',
     ]
     for name, text in {"a.json": coco_masks("oriented"), "annotations.xml": cvat(shapes)}.items():
         rectangles = read(name, {name: text}, format="cvat").images[0].rectangles
         np.testing.assert_allclose(rectangles * (1, 1, 1, 1, 180 / math.pi), OBJECTS["oriented"], atol=2)
+
+
+def compressed(mask):
+    return {"size": list(mask.shape), "counts": rle.encode(np.asfortranarray(mask, np.uint8))["counts"].decode()}
+
+
+def test_a_compressed_mask_reads_as_a_plain_one(read):
+    # The second touches the first pixel, and the third the last.
+    for mask, box in (painted(*each) for each in (OBJECTS["oriented"][0], (0, 0, 90, 20, 45), (200, 100, 90, 20, 45))):
+        plain, packed = (
+            read("a.json", {"a.json": coco([{"bbox": box, "segmentation": each}])}).images[0].outlines[0]
+            for each in ({"size": [HEIGHT, WIDTH], "counts": runs(mask.T)}, compressed(mask))
+        )
+        assert packed.tolist() == plain.tolist()
+
+
+@pytest.mark.parametrize("broken", [{"counts": "not a mask"}, {"size": [3, 3]}, {"size": [10**7, 10**7]}])
+def test_a_broken_compressed_mask_is_named(read, broken):
+    mask, box = painted(*OBJECTS["oriented"][0])
+    with pytest.raises(InvalidValueError, match=r"annotations\[0\].*not a compressed mask"):
+        read("a.json", {"a.json": coco([{"bbox": box, "segmentation": compressed(mask) | broken}])})
+
+
+SHIP = corners(*OBJECTS["oriented"][0])
+MIXED = {
+    "a.json": coco([{"segmentation": [SHIP.ravel().tolist()]}, {"bbox": [135, 52, 30, 16]}]),
+    "voc/a.xml": voc([tags(polygon=numbered(SHIP)), tags(bndbox=tags(xmin=135, ymin=52, xmax=165, ymax=68))]),
+    "yolo/a.txt": f"0 {joined(SHIP / (WIDTH, HEIGHT))}\n1 .75 .6 .15 .16",
+}
+
+
+@pytest.mark.parametrize("name", MIXED)
+def test_a_box_among_outlines_takes_no_rectangle_away_and_is_taught_none(read, name):
+    (image,) = read(name, {name: MIXED[name]}).images
+    expected = [OBJECTS["oriented"][0], OBJECTS["upright"][1]]
+    np.testing.assert_allclose(image.rectangles * (1, 1, 1, 1, 180 / math.pi), expected, atol=0.02)
+    settings = Augmentation(crop=448, zoom=1, mosaic=0, rotation=1, background=0)
+    sampler = CropSampler([image], settings, 1, ImageCache())
+    crops = [sampler.sample(np.random.default_rng(seed)).objects for seed in range(8)]
+    boxes, classes, _, gaussians = map(np.concatenate, zip(*crops, strict=True))
+    is_box = classes == image.classes[1]
+    assert np.isnan(gaussians[is_box]).all()
+    assert np.isfinite(gaussians[~is_box]).any()
+    assert (boxes[is_box, 2:] - boxes[is_box, :2]).prod(axis=1).max() == pytest.approx(30 * 16, abs=0.1)
+
+
+def test_a_crowds_mask_gives_a_set_of_boxes_no_rectangles(read):
+    mask, box = painted(*OBJECTS["oriented"][0])
+    text = coco([{"bbox": box, "iscrowd": 1, "segmentation": compressed(mask)}, {"bbox": [135, 52, 30, 16]}])
+    assert read("a.json", {"a.json": text}).images[0].outlines is None
+
+
+def test_what_cvat_has_beside_objects(read):
+    files = {"annotations.xml": cvat(['polyline points="1,1;5,5"', 'box xtl="1" ytl="1" xbr="9" ybr="9"'])}
+    assert read("annotations.xml", files, rename={"Ship": ""}).classes == ["car"]
+    with pytest.raises(InvalidValueError, match="can drop the class 'ship'"):
+        read("annotations.xml", files)
+    with pytest.raises(InvalidValueError, match="CVAT for video"):
+        read("annotations.xml", {"annotations.xml": "<annotations><track/></annotations>"})
+
+
+@pytest.mark.parametrize("labels", ["labels", "tiles.json"])
+@pytest.mark.parametrize(
+    ("line", "meant"),
+    [
+        ("18/5/9.png", ["18/5/9"]),
+        (r"D:\tiles\18\6\9.JPG", ["18/6/9"]),
+        ("9", ["18/5/9", "18/6/9"]),
+        ("/elsewhere/8.png", ["18/5/8"]),
+        ("18/7/9.png", None),
+    ],
+)
+def test_a_split_tells_images_of_one_name_apart(tmp_path, read, labels, line, meant):
+    tiles = ["18/5/8", "18/5/9", "18/6/9"]
+    images = [{"id": tile, "file_name": f"{tile}.png"} for tile in tiles]
+    files = {"val.txt": line, "tiles.json": json.dumps({"images": images, "categories": [], "annotations": []})}
+    for tile in tiles:
+        files |= {f"images/{tile}.png": None, f"labels/{tile}.txt": BOXES}
+    if meant:
+        found = read(labels, files, split=tmp_path / "val.txt")
+        assert [image.path for image in found.images] == [tmp_path / f"images/{tile}.png" for tile in meant]
+    else:
+        with pytest.raises(InvalidValueError, match="could be"):
+            read(labels, files, split=tmp_path / "val.txt")
 
 
 @pytest.mark.parametrize("project", ["my-project", "ship"])

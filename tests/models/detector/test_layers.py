@@ -45,6 +45,17 @@ def test_one_layer_labels_many_rasters(tmp_path):
     assert (west.boxes.tolist(), west.ignored.tolist()) == ([[10, 10, 30, 20], [95, 200, 100, 240]], [False, True])
 
 
+@pytest.mark.parametrize(
+    ("suffix", "flags"),
+    [("gpkg", [True, False, False]), ("shp", [1, 0, np.nan]), ("geojson", ["true", "false", None])],
+)
+def test_uncertain_features_are_neither_objects_nor_background(tmp_path, suffix, flags):
+    write_raster(tmp_path / "a.tif", GROUND)
+    layer = write_layer(tmp_path / f"a.{suffix}", TREES[:3], label=["tree"] * 3, uncertain=flags)
+    (image,) = read_labels(LabelSource(labels=layer)).images
+    assert image.ignored.tolist() == image.crowd.tolist() == [True, False, False]
+
+
 def test_labels_on_both_sides_of_180_degrees(tmp_path):
     (tmp_path / "a.tif").write_bytes(raster(GROUND, crs="EPSG:4326", transform=Affine(1e-4, 0, 179.99, 0, -1e-4, 0)))
     boxes = [shapely.box(west, -0.002, west + 0.001, -0.001) for west in (179.991, -179.999, 20)]

@@ -29,6 +29,13 @@ def test_oriented_ap_and_counts_against_values_worked_by_hand(tmp_path, tile, de
     assert "OLD=NEW" in skydew("evaluate", "detector", tmp_path, "--rename=plane", succeeds=False).stderr
 
 
+def test_oriented_scores_of_upright_boxes_come_with_a_warning(tmp_path, tile):
+    (tmp_path / "tile.jpg").write_bytes(tile)
+    (tmp_path / "tile.txt").write_text("0 .5 .5 .1 .1")
+    warned = skydew("evaluate", "detector", tmp_path, "--oriented", "--rename=0=ship").stderr
+    assert "1 of 1 objects have no rectangle" in warned
+
+
 def test_a_rectangle_across_another_is_a_miss_though_their_boxes_agree():
     def scored(angle):
         corners = geometry.rectangle_corners(np.array([[50.0, 50, 60, 10, np.pi / 4]]))
