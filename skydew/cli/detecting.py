@@ -47,7 +47,7 @@ def detect(
     from skydew.detection.jobs.tasks import Brief
     from skydew.detection.outputs.output import Output, format_of
 
-    area, districts = (Layer.read(path) if path else None for path in (aoi, count_by))
+    area, districts = Layer.read(aoi) if aoi else None, Layer.read_to_rewrite(count_by) if count_by else None
     target = Output(output, format or format_of(output), output_crs, districts, coco_labels)
     loaded = Bundle.of_task("detector", bundle)
     # The driver of a Ray job only joins tiles, and may have no GPU.
@@ -63,7 +63,7 @@ def detect(
             raise InvalidValueError(f"{output} is one of the images or layers that are read; choose another --output")
     console = Console(shows_warnings=output is not None or target.format not in ("json", "geojson") or mosaic)
     job = Job(brief, detector, images, mosaic, console)
-    target.check(detector, job.names())
+    target.check(job)
     with job.kept_in(target.job_folder, restart):
         job.run(ray)
         target.write(job)

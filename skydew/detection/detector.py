@@ -13,7 +13,7 @@ from skydew.answers import Notice
 from skydew.bundle import Bundle, Device, Size, StrPath
 from skydew.cores import usable_cores
 from skydew.detection.geography import geojson
-from skydew.detection.geography.georeference import Placement, contradiction, place
+from skydew.detection.geography.georeference import Placement, contradiction, place, placing_advice
 from skydew.detection.imagery.image import Image, Mapper, Rendering
 from skydew.detection.imagery.reading import ImageInput, open_image
 from skydew.detection.objects.advice import resolution_advice
@@ -108,9 +108,7 @@ class Detector:
         placement = place(stated := image.source.placement(), options, name, image.width, image.height)
         if placement is None:
             if options.format == "geojson":
-                raise InvalidValueError(
-                    "a map's format needs georeferencing; send a GeoTIFF, or add tile, or bounds with crs"
-                )
+                raise InvalidValueError(f"a map's format needs georeferencing; {placing_advice(stated)}")
             return None
         try:
             own = placement.metres_per_pixel(image.width, image.height)

@@ -16,6 +16,8 @@ _SEMI_MAJOR_METRES, _ECCENTRICITY_SQUARED = 6378137, 6.69437999014e-3
 # A shape whose length is under this many widths has no heading that can be trusted.
 _NEARLY_SQUARE = 1.1
 _STEPS = np.array([(0, 0), (1, 0), (0, 1)])
+# In a projection's units. No object is this large, unless it lies across the edge of the map.
+_TORN = 1e6
 
 
 class Footprints(NamedTuple):
@@ -49,8 +51,21 @@ def _on_the_ground(rectangles: Points, placement: Placement) -> tuple[Points, di
     return corners, dict(zip(MEASURES, (length.round(3), width.round(3), heading), strict=True))
 
 
+def _in_one_piece(corners: Points, placement: Placement, crs: CRS) -> Points:
+    """A ring that the map's edge would tear, carried on past the edge from its first corner."""
+    start, *around = placement.to_map(corners[0] + np.vstack([_STEPS, -_STEPS[1:]]), crs)
+    # Of a step forward and a step back, at most one crosses the edge.
+    steps = [min(around[axis] - start, start - around[axis + 2], key=lambda step: step @ step) for axis in (0, 1)]
+    return np.asarray(start + (corners - corners[0]) @ steps)
+
+
+def centres_of(found: Sequence[Detection], placement: Placement, crs: CRS) -> Points:
+    pixels = [np.mean(each.rectangle.corners if each.rectangle else (each.box[:2], each.box[2:]), 0) for each in found]
+    return placement.to_map(np.array(pixels), crs)
+
+
 def footprints(found: Sequence[Detection], placement: Placement, crs: CRS) -> Footprints:
-    """Of one detection or more. In degrees, a ring is continuous, and its west end lies in [-180, 180)."""
+    """Of one detection or more. A ring is continuous, and in degrees its west end lies in [-180, 180)."""
     corners = np.array([each.box for each in found])[:, [0, 1, 0, 3, 2, 3, 2, 1]]
     measures: dict[str, Points] = {}
     if turned := [each.rectangle for each in found if each.rectangle]:
@@ -61,6 +76,8 @@ def footprints(found: Sequence[Detection], placement: Placement, crs: CRS) -> Fo
     if crs.is_geographic:
         longitudes = np.unwrap(rings[..., 0], period=360)
         rings[..., 0] = longitudes - 360 * np.floor((longitudes.min(axis=1, keepdims=True).round(8) + 180) / 360)
+    for torn in np.flatnonzero(np.ptp(rings, axis=1).max(axis=1) > _TORN):
+        rings[torn] = _in_one_piece(corners[torn].reshape(4, 2), placement, crs)
     first, second = rings[:, 2] - rings[:, 0], rings[:, 3] - rings[:, 1]
     clockwise = first[:, 0] * second[:, 1] < first[:, 1] * second[:, 0]
     rings[clockwise] = rings[clockwise][:, [0, 3, 2, 1]]

@@ -51,6 +51,11 @@ def reproject(points: Points, source: CRS | None, target: CRS) -> Points:
     return places
 
 
+def turn_of(crs: CRS | None) -> float | None:
+    """How far east the same place comes again, in the systems whose maps are commonly drawn past 180°."""
+    return 360 if crs and crs.is_geographic else _EQUATOR_METRES if crs == _WEB_MERCATOR else None
+
+
 def _near(longitudes: Points, reference: float) -> Points:
     """The same longitudes, within half a turn of another."""
     return np.asarray(longitudes - 360 * np.round((longitudes - reference) / 360))
@@ -66,7 +71,7 @@ class Placement:
     @classmethod
     def of_control_points(cls, points: list[GroundControlPoint], crs: CRS | None) -> Self:
         """Points on both sides of 180° are made continuous, or the fit would span the world between them."""
-        turn = 360 if crs and crs.is_geographic else _EQUATOR_METRES if crs == _WEB_MERCATOR else None
+        turn = turn_of(crs)
         stated = np.array([point.x for point in points])
         if turn and np.ptp(stated) > turn / 2 > np.ptp(stated % turn) > 0:
             points = [GroundControlPoint(point.row, point.col, point.x % turn, point.y) for point in points]
@@ -148,16 +153,25 @@ class _TileInFolder(Placement):
     """Without a `crs` where the folder's tiles are not those of a web map."""
 
 
-def tile_in_folder(path: Path, width: int, height: int) -> Placement | None:
+def zoom_of(name: str, placement: Placement | None) -> int | None:
+    """Of a web map's tile."""
+    found = _TILE_PATH.search(os.path.abspath(name))  # noqa: PTH100
+    return int(found[1]) if found and placement and placement.crs == _WEB_MERCATOR else None
+
+
+def tile_map_of(file: str) -> str | None:
     """gdal2tiles leaves a tilemapresource.xml above TMS tiles, and none above XYZ ones."""
-    if not _TILE_PATH.search(name := os.path.abspath(path)):  # noqa: PTH100  (`resolve` would follow a tile's link)
+    name = os.path.abspath(file)  # noqa: PTH100  (`resolve` would follow a tile's link)
+    return str(Path(name).parents[2] / "tilemapresource.xml") if _TILE_PATH.search(name) else None
+
+
+def tile_in_folder(path: Path, width: int, height: int) -> Placement | None:
+    if not (tile_map := tile_map_of(str(path))):
         return None
     try:
-        if not re.search(
-            rb'profile="(global-)?mercator"', (Path(name).parents[2] / "tilemapresource.xml").read_bytes()
-        ):
+        if not re.search(rb'profile="(global-)?mercator"', Path(tile_map).read_bytes()):
             return _TileInFolder(Affine.identity(), None)
-        return _TileInFolder(_of_tile("tms", name, width, height).grid, _WEB_MERCATOR)
+        return _TileInFolder(_of_tile("tms", os.path.abspath(path), width, height).grid, _WEB_MERCATOR)  # noqa: PTH100
     except (OSError, InvalidValueError):
         return None
 
@@ -185,6 +199,13 @@ def place(own: Placement | None, options: DetectOptions, name: str | None, width
     if own and crs:
         return replace(own, crs=crs)
     return own if own and own.crs else None
+
+
+def placing_advice(own: Placement | None) -> str:
+    """For an image that `place` could not place."""
+    if own and not isinstance(own, _TileInFolder):
+        return "the image has a grid but names no coordinate system, so add crs, such as EPSG:32631"
+    return "send a GeoTIFF, or add tile, or bounds with crs"
 
 
 def contradiction(own: Placement | None, used: Placement, width: int, height: int) -> Notice | None:

@@ -2,7 +2,7 @@
 
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
@@ -16,7 +16,8 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.crs import CRS
 from shapely.geometry.base import BaseGeometry
 
-from skydew.detection.geography.georeference import Placement, reproject
+from skydew.detection.geography.attributes import Column, exact
+from skydew.detection.geography.georeference import Placement, Points, reproject, turn_of
 from skydew.errors import InvalidValueError, naming
 
 Shapes = NDArray[Any]
@@ -66,6 +67,15 @@ def on_map(shape: BaseGeometry, placement: Placement, crs: CRS) -> list[BaseGeom
     return [shapely.make_valid(shapely.set_coordinates(outline, np.add(points, (turn, 0)))) for turn in turns]
 
 
+def _widths(shapes: Shapes | BaseGeometry) -> Points:
+    west, _, east, _ = shapely.bounds(shapes).T
+    return np.asarray(east - west)
+
+
+def _east_of_zero(shape: BaseGeometry, turn: float) -> BaseGeometry:
+    return shapely.transform(shape, lambda points: np.column_stack([points[:, 0] % turn, points[:, 1]]))
+
+
 @dataclass(frozen=True)
 class Layer:
     """Polygons. A feature without a shape has None."""
@@ -75,6 +85,8 @@ class Layer:
     ids: NDArray[np.int64]
     fields: dict[str, NDArray[Any]]
     crs: CRS
+    attributes: dict[str, Column] = field(default_factory=dict)
+    """The fields as they are to be written again. Only `read_to_rewrite` fills it."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -101,9 +113,34 @@ class Layer:
         valid = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
         return cls(name, valid, ids, dict(zip(meta["fields"], columns, strict=True)), crs)
 
+    @classmethod
+    def read_to_rewrite(cls, path: Path) -> Self:
+        layer, file = cls.read(path), file_of(path)
+
+        def read_again(name: str, **options: Any) -> Column:
+            columns = pyogrio.raw.read(file, layer.name, columns=[name], read_geometry=False, **options)[3]
+            return np.asarray(columns[0])
+
+        with warnings.catch_warnings(action="ignore"):
+            meta = pyogrio.raw.read(file, layer.name, max_features=1)[0]
+            for name, declared in zip(meta["fields"], meta["dtypes"], strict=True):
+                layer.attributes[name] = exact(layer.fields[name], declared, layer.ids, partial(read_again, name))
+        return layer
+
     @cached_property
     def tree(self) -> shapely.STRtree:
         return shapely.STRtree(self.shapes)
+
+    def holding(self, points: Points) -> NDArray[np.int64]:
+        """[2, N]: each point with each feature that holds it, on whichever side of 180° either is written."""
+        shifts = (0, -turn, turn) if (turn := turn_of(self.crs)) else (0,)
+        pairs = [self.tree.query(shapely.points(np.add(points, (shift, 0))), "intersects") for shift in shifts]
+        return np.unique(np.hstack(pairs), axis=1)
+
+    def touches(self, placement: Placement, width: int, height: int) -> bool:
+        with suppress(InvalidValueError):  # A far image may have no place in the layer's projection.
+            return self.tree.query(on_map(shapely.box(0, 0, width, height), placement, self.crs), "intersects").size > 0
+        return False
 
     def over(self, placement: Placement, width: int, height: int) -> tuple[NDArray[np.int64], Shapes]:
         """The features that touch an image, in order, with their shapes in its pixels."""
@@ -123,4 +160,14 @@ class Layer:
         return shapely.intersection(shapely.union_all(inside), shapely.box(0, 0, width, height))
 
     def in_crs(self, crs: CRS) -> Shapes:
-        return shapely.transform(self.shapes, partial(reproject, source=self.crs, target=crs))
+        move = partial(reproject, source=self.crs, target=crs)
+        moved = shapely.transform(self.shapes, move)
+        if crs != self.crs and (turn := turn_of(crs)):
+            parts, owners = shapely.get_parts(moved, return_index=True)
+            for wide in np.unique(owners[_widths(parts) > turn / 2]):
+                inner = shapely.transform(shapely.point_on_surface(self.shapes[wide]), move)
+                joined, inner = (_east_of_zero(each, turn) for each in (moved[wide], inner))
+                # It was torn at 180°, and is not simply wide.
+                if _widths(joined) < turn / 2 and joined.envelope.intersects(inner):
+                    moved[wide] = joined
+        return moved

@@ -21,8 +21,12 @@ _NUMBERED = re.compile(r"^(?:sr )?b\d\d?a?$")
 _PROBE_SIDE = 64
 
 
-def _named(name: str | None, declared: str) -> str | None:
-    words = re.sub(r"[^a-z0-9]+", " ", (name or "").lower()).strip()
+def _words(name: str | None) -> str:
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name or "").lower()
+    return re.sub(r"(?:[^a-z0-9]|band)+", " ", parted).strip()
+
+
+def _named(words: str, declared: str) -> str | None:
     if _INVISIBLE.search(words) or (declared in _UNTOLD and _NUMBERED.match(words)):
         return "other"
     initials = {found[0] for found in _VISIBLE.findall(words)}
@@ -31,7 +35,11 @@ def _named(name: str | None, declared: str) -> str | None:
 
 def with_names(declared: list[str], names: Sequence[str | None]) -> list[str]:
     """Names win: someone chose them, while GDAL declares the first three bands to be RGB unasked."""
-    named = [_named(name, colour) for name, colour in zip(names, declared, strict=True)]
+    words = [_words(name) for name in names]
+    # Sensors number their bands from blue to red, so rising numbers are unlikely to be red, green and blue.
+    if declared[:3] == RGB and all(map(_NUMBERED.match, words[:3])) and words[:3] == sorted(words[:3]):
+        declared = ["undefined"] * 3 + declared[3:]
+    named = [_named(each, colour) for each, colour in zip(words, declared, strict=True)]
     return [name or ("undefined" if colour in named else colour) for name, colour in zip(named, declared, strict=True)]
 
 

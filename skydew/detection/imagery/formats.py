@@ -10,6 +10,7 @@ from skydew.answers import Notice
 from skydew.detection.imagery.jpeg import JpegHeader, JpegSource
 from skydew.detection.imagery.orientation import read_orientation
 from skydew.detection.imagery.raster import RasterSource
+from skydew.detection.imagery.sidecars import sidecars
 from skydew.detection.imagery.source import Source
 from skydew.errors import MalformedInputError, UnsupportedImageError
 
@@ -41,13 +42,6 @@ def is_base64_image(content: bytes) -> bool:
     return content[:1024].isascii() and bool(_BASE64.search(content[:1024]))
 
 
-def _has_sidecar(path: Path) -> bool:
-    """GDAL reads a JPEG's world file, coordinate system and mask from files beside it."""
-    suffixes = {".jgw", ".jpw", ".wld", ".tab", f"{path.suffix or '.'}w".lower()}
-    world_files = (path.with_suffix(suffix) for low in suffixes for suffix in (low, low.upper()))
-    return any(sidecar.exists() for sidecar in (*world_files, Path(f"{path}.aux.xml"), Path(f"{path}.msk")))
-
-
 def _open_jpeg(file: Path | bytes, data: bytes | mmap.mmap) -> Source:
     header = JpegHeader(data)
     if header.is_cut_short:
@@ -58,7 +52,7 @@ def _open_jpeg(file: Path | bytes, data: bytes | mmap.mmap) -> Source:
 
 
 def _open_jpeg_file(path: Path, stream: IO[bytes]) -> Source:
-    if path.stat().st_size <= _MAX_WHOLE_JPEG_BYTES and not _has_sidecar(path):
+    if path.stat().st_size <= _MAX_WHOLE_JPEG_BYTES and not sidecars(str(path)):
         return _open_jpeg(path, path.read_bytes())
     with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
         return _open_jpeg(path, mapped)

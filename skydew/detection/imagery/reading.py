@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -15,13 +16,15 @@ from numpy.typing import NDArray
 from PIL.ImageOps import exif_transpose
 
 from skydew.bundle import StrPath
-from skydew.detection.geography.georeference import tile_in_folder
+from skydew.detection.geography.georeference import tile_in_folder, tile_map_of
 from skydew.detection.imagery.formats import BASE64_ADVICE, driver_of, is_base64_image, open_encoded
+from skydew.detection.imagery.handles import Handles
 from skydew.detection.imagery.image import Image, Rendering
 from skydew.detection.imagery.raster import RasterSource
 from skydew.detection.imagery.remote import download, is_url
+from skydew.detection.imagery.sidecars import sidecars
 from skydew.detection.imagery.source import ArraySource, Source
-from skydew.detection.imagery.stac import open_item
+from skydew.detection.imagery.stac import chosen_assets, open_item
 from skydew.errors import InvalidValueError, MalformedInputError, SkydewError
 
 ImageInput = StrPath | bytes | NDArray[Any] | PIL.Image.Image
@@ -89,8 +92,28 @@ def _open_asset(href: str, base: str | Path) -> Source:
     return _open_path(base.parent / href.removeprefix("file://"), may_be_item=False)
 
 
+def _name_and_assets(path: Path) -> tuple[str, str]:
+    return (path.name, "") if os.path.lexists(path) else path.name.partition("#")[::2]
+
+
+def files_behind(file: str) -> list[str]:
+    """The other files that opening this one reads. They may lead to more."""
+    found = sidecars(file) + list(filter(None, [tile_map_of(file)]))
+    with suppress(OSError, SkydewError):  # Opening it reports the fault.
+        if file.lower().endswith(".vrt") and Path(file).is_file():
+            with closing(Handles(Path(file), ["VRT"])) as handles:
+                found += map(os.path.normpath, handles.use(lambda dataset: dataset.files))
+        elif any(suffix in file.lower() for suffix in _ITEM_SUFFIXES):
+            name, wanted = _name_and_assets(path := Path(file))
+            if name.lower().endswith(_ITEM_SUFFIXES):
+                assets = chosen_assets(path.with_name(name).read_bytes(), wanted)
+                names = name, *(asset.href.removeprefix("file://") for _, asset in assets)
+                found += (os.path.normpath(path.parent / each) for each in names)
+    return found
+
+
 def _open_path(path: Path, may_be_item: bool = True) -> Source:
-    name, _, wanted = (path.name, "", "") if os.path.lexists(path) else path.name.partition("#")
+    name, wanted = _name_and_assets(path)
     try:
         if may_be_item and name.lower().endswith(_ITEM_SUFFIXES):
             return open_item(path.with_name(name).read_bytes(), wanted, partial(_open_asset, base=path))

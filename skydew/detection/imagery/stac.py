@@ -90,7 +90,7 @@ def _choose(assets: dict[str, _Asset]) -> list[str]:
     raise InvalidValueError(f"no asset is plainly its picture; add #KEY, or #RED,GREEN,BLUE, of: {', '.join(assets)}")
 
 
-def open_item(content: bytes, wanted: str, open_asset: Callable[[str], Source]) -> Source:
+def chosen_assets(content: bytes, wanted: str) -> list[tuple[str, _Asset]]:
     """`wanted` holds the keys of assets, with commas, or is empty."""
     try:
         item = msgspec.json.decode(content.decode("utf-8-sig"), type=_Item)
@@ -101,14 +101,19 @@ def open_item(content: bytes, wanted: str, open_asset: Callable[[str], Source]) 
     keys = wanted.split(",") if wanted else _choose(item.assets)
     if unknown := [key for key in keys if key not in item.assets]:
         raise InvalidValueError(f"it has no asset {unknown[0]!r}, only {', '.join(item.assets)}")
+    return [(key, item.assets[key]) for key in keys]
+
+
+def open_item(content: bytes, wanted: str, open_asset: Callable[[str], Source]) -> Source:
+    assets = chosen_assets(content, wanted)
     with ExitStack() as opened:
         layers = []
-        for key in keys:
+        for key, asset in assets:
             with naming(f"asset {key}"):
-                layers.append(open_asset(item.assets[key].href))
+                layers.append(open_asset(asset.href))
             opened.callback(layers[-1].close)
         source = _Stack(layers) if len(layers) > 1 else layers[0]
-        if len(layers) == 1 and len(names := item.assets[keys[0]].band_names) == len(source.colours):
+        if len(layers) == 1 and len(names := assets[0][1].band_names) == len(source.colours):
             source.colours = with_names(source.colours, names)
         opened.pop_all()
     return source

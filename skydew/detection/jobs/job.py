@@ -14,7 +14,7 @@ from shapely.geometry.base import BaseGeometry
 
 from skydew.allocator import reuse_blocks_up_to
 from skydew.detection.detector import Detector, final_warnings
-from skydew.detection.geography.georeference import Placement
+from skydew.detection.geography.georeference import Placement, zoom_of
 from skydew.detection.imagery.image import Image
 from skydew.detection.imagery.window import Window
 from skydew.detection.jobs.console import Console, progress
@@ -51,11 +51,11 @@ class _Scene(NamedTuple):
 
 
 class Job:
-    """Its memory holds no list of files, tiles or objects: it walks the files again, and keeps the rest on disk."""
+    """Its memory holds no list of files, tiles or objects: it keeps them on disk."""
 
     def __init__(self, brief: Brief, detector: Detector, paths: Sequence[str], mosaic: bool, console: Console) -> None:
         self.detector, self.options, self._worker = detector, brief.options, Worker(brief, detector)
-        self._brief, self._paths, self._is_mosaic, self._console = brief, paths, mosaic, console
+        self._brief, self._paths, self._is_mosaic, self.console = brief, paths, mosaic, console
         self._scanner = detector.student(brief.options.size).scanner
         self._mosaic: Look | None = None
         self._failed: set[str] = set()
@@ -97,7 +97,7 @@ class Job:
             is_resumable = folder and not is_done and not self._record.is_empty
             self._record.close()
             if is_resumable:
-                self._console.say(f"Finished work is kept in {kept}; the same command goes on from it.")
+                self.console.say(f"Finished work is kept in {kept}; the same command goes on from it.")
             else:
                 shutil.rmtree(kept)
 
@@ -111,7 +111,7 @@ class Job:
         )
 
     def _looks(self) -> Iterator[Look]:
-        return (Look(stamp(file), file, self._is_mosaic) for file in files_in(self._paths))
+        return (Look(key, file, self._is_mosaic) for key, file in self._record.files())
 
     def _scenes(self) -> Iterator[_Scene]:
         looks = filter(None, [self._mosaic]) if self._is_mosaic else self._looks()
@@ -119,7 +119,7 @@ class Job:
 
     def _run(self, pool: Pool, tasks: Iterator[Task], total: int, finished: int, unit: str) -> None:
         if finished and total > finished:
-            self._console.say(f"Going on: {finished:,} of {total:,} {unit}s are done.")
+            self.console.say(f"Going on: {finished:,} of {total:,} {unit}s are done.")
         with progress(total, finished, unit) as bar:
             for done in pool(task for task in tasks if task.key not in self._failed):
                 self._record.add(done)
@@ -127,16 +127,17 @@ class Job:
                 for key, _, _, fault, _ in done:
                     if fault and key not in self._failed:
                         self._failed.add(key)
-                        self._console.fault(fault)
+                        self.console.fault(fault)
 
     def _plan_mosaic(self) -> Look | None:
         parts = [(file, key, header) for key, file, _ in self._looks() if (header := self._record.header(key))]
         if len(dtypes := {header.dtype for _, _, header in parts}) > 1:
             raise InvalidValueError(f"the files of a mosaic must be of one type, not {' and '.join(sorted(dtypes))}")
         if unplaced := [file for file, _, header in parts if not header.placement]:
-            raise InvalidValueError(f"{unplaced[0]}: --mosaic needs georeferencing; use GeoTIFFs, or add --tile")
+            advice = "use GeoTIFFs, or add --tile, or --crs for world files"
+            raise InvalidValueError(f"{unplaced[0]}: --mosaic needs georeferencing; {advice}")
         for file, _, header in parts:
-            self._console.warn(ImageResult(printable(str(file)), header.width, header.height, header.warnings, []))
+            self.console.warn(ImageResult(printable(str(file)), header.width, header.height, header.warnings, []))
         files = [(str(file), Window(0, 0, each.width, each.height), each.placement or {}) for file, _, each in parts]
         key = hashlib.sha256("\n".join(key for _, key, _ in parts).encode()).hexdigest()
         return Look(key, Mosaic.of(files, dtypes.pop())) if parts else None
@@ -162,9 +163,11 @@ class Job:
 
     def run(self, ray: str | None = None) -> None:
         reuse_blocks_up_to(16 << 20)
+        found = files_in(self._paths, lambda path: self.console.fault(f"{path}: the folder holds no images"))
+        self._record.list_files((stamp(file), file) for file in found)
         files = known = 0
-        for file in files_in(self._paths, lambda path: self._console.fault(f"{path}: the folder holds no images")):
-            files, known = files + 1, known + bool(self._record.header(stamp(file)))
+        for key, _ in self._record.files():
+            files, known = files + 1, known + bool(self._record.header(key))
         with self._pool(ray) as pool:
             self._run(
                 pool, (look for look in self._looks() if not self._record.header(look.key)), files, known, "image"
@@ -173,12 +176,19 @@ class Job:
             if self._mosaic and not self._record.header(self._mosaic.key):
                 self._run(pool, iter([self._mosaic]), 1, 0, "mosaic")
             tiles = finished = searched = 0
+            zooms = set[int | None]()
             for scene in self._scenes():
                 done = [self._record.has_tile(scene.key, tiling.scale, tile) for tiling, tile in self._tiles(scene)]
                 tiles, finished = tiles + len(done), finished + sum(done)
                 searched += scene.area is None or scene.area.area > 0
-            if self._brief.aoi and not searched and not self._console.faults:
-                self._console.fault("the area of --aoi lies on none of the images")
+                zooms.add(zoom_of(scene.name, scene.placement))
+            if len(zooms := zooms - {None}) > 1:
+                self.console.say(
+                    f"warning: the tiles are of {len(zooms)} zooms, so an object may be found once in each; "
+                    "add --mosaic, or name one zoom's folder"
+                )
+            if self._brief.aoi and not searched and not self.console.faults:
+                self.console.fault("the area of --aoi lies on none of the images")
             failures = len(self._failed)
             self._run(pool, self._tile_tasks() if tiles > finished else iter(()), tiles, finished, "tile")
             self._is_unfinished = len(self._failed) > failures
@@ -213,7 +223,7 @@ class Job:
                 )
             tiles, with_data = self._record.tally(scene.key)
             warnings = [*header.warnings, *final_warnings(bool(with_data or not tiles), count, self.options)]
-            self._console.warn(result := ImageResult(scene.name, header.width, header.height, warnings, []))
+            self.console.warn(result := ImageResult(scene.name, header.width, header.height, warnings, []))
             self._current = scene
             yield StreamedResult(result, scene.placement, (detections(each, self.detector.classes) for each in batches))
 

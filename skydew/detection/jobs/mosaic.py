@@ -15,12 +15,15 @@ from skydew.detection.geography.georeference import Placement, Plain, Points
 from skydew.detection.imagery.image import Image
 from skydew.detection.imagery.source import Samples, Source
 from skydew.detection.imagery.window import Window
+from skydew.detection.jobs.inputs import printable
 from skydew.detection.objects.geometry import box_corners
-from skydew.errors import InvalidValueError
+from skydew.errors import InvalidValueError, naming
 
 _LONGEST_SIDE = 4_000_000
 # In pixels: grids that differ by less are the same, and their values are copied as they are.
 _ALIGNED = 0.02
+# Files whose pixels differ in area by less than about this share are equally fine.
+_AS_FINE = 0.1
 
 
 class Piece(NamedTuple):
@@ -36,7 +39,7 @@ def _corners(window: Window) -> Points:
 
 @dataclass(frozen=True)
 class Mosaic:
-    """Where files overlap, the first that has data wins."""
+    """Where pieces overlap, the first that has data wins. The finest come first."""
 
     pieces: Sequence[Piece]
     width: int
@@ -63,9 +66,10 @@ class Mosaic:
         width, height = np.ceil(outlines.max(axis=(0, 1)) - start - _ALIGNED).astype(int).tolist()
         if max(width, height) > _LONGEST_SIDE:
             raise InvalidValueError(f"the files span {width:,} × {height:,} pixels; make a mosaic of each place apart")
-        pieces = [
-            Piece(file, plain, outline - start) for (file, _, plain), outline in zip(files, outlines, strict=True)
-        ]
+        pixels = np.array([whole.width * whole.height for _, whole, _ in files])
+        pixel_areas = shapely.area(shapely.polygons(outlines)) / pixels
+        order = np.argsort(np.round(np.log(pixel_areas) / _AS_FINE), kind="stable")
+        pieces = [Piece(files[index][0], files[index][2], outlines[index] - start) for index in order]
         return cls(pieces, width, height, replace(base, grid=base.grid @ Affine.translation(*start)), dtype)
 
     @cached_property
@@ -116,9 +120,14 @@ class MosaicSource(Source):
         on_map = self._mosaic.placement.to_map(_corners(window), crs)
         for piece in self._mosaic.within(window).pieces:
             corners = Placement.from_plain(piece.placement).to_pixels(on_map, crs)
-            if seen := _seen_in(window, self._image_of(piece.file), corners):
+            image = self._image_of(piece.file)
+            with naming(printable(piece.file)):
+                seen = _seen_in(window, image, corners)
+            if seen:
                 part, (own, valid) = seen
                 new = ~filled[part.slices] if valid is None else valid & ~filled[part.slices]
                 np.copyto(values[part.slices], own, where=new[..., None])
                 filled[part.slices] |= new
+                if filled.all():
+                    break
         return Samples(values, filled)

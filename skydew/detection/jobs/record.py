@@ -1,5 +1,6 @@
 """A job's finished work, in SQLite, so that a kill at any moment loses only the tasks under way."""
 
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -20,6 +21,7 @@ _SCHEMA = """
     create table if not exists headers (key text primary key, header blob);
     create table if not exists tiles (key text, scale real, x int, y int, boxes blob, primary key (key, scale, y, x));
     create temporary table objects (score real, object blob);
+    create temporary table files (key text, file blob);
 """
 
 
@@ -54,6 +56,14 @@ class Record:
     @property
     def is_empty(self) -> bool:
         return self._db.execute("select 1 from headers limit 1").fetchone() is None
+
+    def list_files(self, files: Iterable[tuple[str, str]]) -> None:
+        """This run's, each after its key."""
+        with self._db:
+            self._db.executemany("insert into files values (?, ?)", ((key, os.fsencode(file)) for key, file in files))
+
+    def files(self) -> Iterator[tuple[str, str]]:
+        return ((key, os.fsdecode(file)) for key, file in self._db.execute("select * from files order by rowid"))
 
     def add(self, finished: Sequence[Done]) -> None:
         with self._db:

@@ -42,7 +42,8 @@ class Brief(NamedTuple):
     def area(self, source: "str | Mosaic", placement: Placement | None, width: int, height: int) -> BaseGeometry | None:
         """What is to be searched of an image, in its pixels; None for all of it."""
         if self.aoi and not placement:
-            raise InvalidValueError("--aoi needs georeferencing; use a GeoTIFF, or add --tile, or --bounds with --crs")
+            advice = "use a GeoTIFF, or add --tile, or --bounds with --crs, or --crs alone for a world file"
+            raise InvalidValueError(f"--aoi needs georeferencing; {advice}")
         area = self.aoi.area_over(placement, width, height) if self.aoi and placement else None
         if isinstance(source, Mosaic):
             return source.area if area is None else shapely.intersection(area, source.area)

@@ -45,7 +45,7 @@ def _image_ids(names: list[str], labels: _Labels, path: Path) -> dict[str, int |
 class CocoIds:
     """From a label file if there is one. Otherwise images take their names' numbers, or count from 1."""
 
-    def __init__(self, manifest: Manifest, names: list[str], path: Path | None) -> None:
+    def __init__(self, manifest: Manifest, names: list[str], path: Path | None, wanted: list[str] | None) -> None:
         classes = manifest.classes or []
         own = manifest.category_ids or range(1, len(classes) + 1)
         self._categories: dict[str, int | str] = {name.casefold(): key for name, key in zip(classes, own, strict=True)}
@@ -59,8 +59,9 @@ class CocoIds:
                 raise InvalidValueError(f"{path} is not a COCO label file: {error}") from error
             self._categories = {category.name.casefold(): category.id for category in labels.categories}
             self._images = _image_ids(names, labels, path)
-            if missing := [name for name in classes if name.casefold() not in self._categories]:
-                raise InvalidValueError(f"{path} has no category named {missing[0]}, which the model finds")
+            if missing := [name for name in wanted or classes if name.casefold() not in self._categories]:
+                fault = f"{path} has no category named {missing[0]}, which the model finds"
+                raise InvalidValueError(f"{fault}; keep only its categories with --classes")
 
     def entries(self, result: ImageResult) -> list[dict[str, Any]]:
         return [

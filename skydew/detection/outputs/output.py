@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import chain
@@ -11,14 +11,13 @@ from pathlib import Path
 from msgspec.structs import replace
 from rasterio.crs import CRS
 
-from skydew.detection.detector import Detector
 from skydew.detection.geography.georeference import WGS84, named_crs
 from skydew.detection.geography.picture import picture_paths, write_picture
 from skydew.detection.geography.vectors import Layer
 from skydew.detection.jobs.job import Job
 from skydew.detection.outputs import documents, layers
 from skydew.detection.outputs.coco import CocoIds
-from skydew.detection.outputs.tables import TABLE_FORMATS, write_table
+from skydew.detection.outputs.tables import TABLE_FORMATS, check_holds_only, write_table
 from skydew.detection.results import StreamedResult
 from skydew.errors import InvalidValueError
 from skydew.files import check_writable, deliver, is_stream
@@ -67,11 +66,16 @@ class Output:
         """Where finished work is kept until the output is whole."""
         return Path(f"{self.path.absolute()}.job") if self.path and not is_stream(self.path) else None
 
-    def check(self, detector: Detector, names: Iterable[str]) -> None:
+    def _check_no_layer_is_lost(self) -> None:
+        if self.format == "gpkg" and self.path and self.path.is_file():
+            check_holds_only(layers.COUNTS if self.count_by else layers.OBJECTS, self.path)
+
+    def check(self, job: Job) -> None:
+        self._check_no_layer_is_lost()
         if self.format == "coco":
-            self._ids = CocoIds(detector.manifest, list(names), self.coco_labels)
+            self._ids = CocoIds(job.detector.manifest, list(job.names()), self.coco_labels, job.options.classes)
         if self.path and self.format == "picture":
-            self._pictures = picture_paths(list(names), self.path)
+            self._pictures = picture_paths(list(job.names()), self.path)
             for path in list(self._pictures.values())[:1]:
                 check_writable(path)
         elif self.path:
@@ -81,7 +85,8 @@ class Output:
         own = self.count_by.crs if self.count_by else first.placement.crs if first.placement else None
         crs: CRS = self._fixed_crs or own
         if self.count_by:
-            table = layers.counts(results, self.count_by, job.options.classes or job.detector.classes, crs)
+            classes = job.options.classes or job.detector.classes
+            table = layers.counts(results, self.count_by, classes, crs, job.console.fault)
         else:
             table = layers.objects(results, crs, job.options.oriented)
         write_table(table, self.format, path)
@@ -113,6 +118,7 @@ class Output:
             with scratch.open("wb") as file:
                 file.writelines(chain(self._document(job, results), [b"\n"]))
         if self.path:
+            self._check_no_layer_is_lost()  # A long job leaves time to add one.
             deliver(scratch, self.path)
         else:
             with scratch.open("rb") as file:

@@ -3,7 +3,9 @@
 import csv
 import json
 import math
+import sqlite3
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +19,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.crs import CRS
 
 from skydew.detection.geography.vectors import Shapes
-from skydew.errors import SkydewError
+from skydew.errors import InvalidValueError, SkydewError
 
 # A spreadsheet would run a cell that starts with one of these.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -26,7 +28,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 class Rows(NamedTuple):
     shapes: Shapes
     columns: dict[str, NDArray[Any]]
-    """Text is of dtype object. A missing number is NaN."""
+    """Text is of dtype object. A missing float is NaN, and a missing integer or boolean is masked."""
 
     def records(self) -> Iterable[list[Any]]:
         cells = zip(*(column.tolist() for column in self.columns.values()), strict=True)
@@ -47,22 +49,48 @@ class Table(NamedTuple):
         return chain([self.first], self.rest)
 
 
+def unused(name: str, taken: Iterable[str]) -> str:
+    """With as many underscores as set it apart. Most formats take no notice of case."""
+    folded = set(map(str.casefold, taken))
+    while name.casefold() in folded:
+        name += "_"
+    return name
+
+
+def check_holds_only(layer: str, geopackage: Path) -> None:
+    """Asked of SQLite, as GDAL lists vector and raster layers apart."""
+    try:
+        with closing(sqlite3.connect(f"{geopackage.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            others = [name for (name,) in db.execute("select table_name from gpkg_contents") if name != layer]
+    except sqlite3.Error as error:
+        if error.sqlite_errorname in ("SQLITE_NOTADB", "SQLITE_ERROR"):  # It is no GeoPackage.
+            return
+        raise InvalidValueError(f"{geopackage} may hold other layers ({error}); choose another --output") from error
+    if others:
+        fault = f"{geopackage} holds other layers ({', '.join(others)}), which would be lost"
+        raise InvalidValueError(f"{fault}; choose another --output")
+
+
 def _write_geopackage(table: Table, path: Path) -> None:
+    names: list[str] = []
+    for name in table.first.columns:
+        names.append(unused(name, names))
     for index, (shapes, columns) in enumerate(table.batches()):
         pyogrio.raw.write(
             path,
             shapely.to_wkb(shapes),
-            list(columns.values()),
-            list(columns),
+            [np.asarray(column) for column in columns.values()],
+            names,
+            [np.ma.getmaskarray(column) if np.ma.is_masked(column) else None for column in columns.values()],
             layer=table.name,
             driver="GPKG",
             geometry_type=table.geometry_type,
             crs=table.crs.to_wkt(),
             promote_to_multi=table.geometry_type.startswith("Multi"),
             append=index > 0,
-            # Older GDALs warn of 1.4, and a field of the user's may be named fid.
+            # Older GDALs warn of 1.4.
             dataset_options=None if index else {"VERSION": "1.2"},
-            layer_options=None if index else {"FID": "fid_" if "fid" in map(str.lower, columns) else "fid"},
+            layer_options=None if index else {"FID": unused("fid", names), "GEOMETRY_NAME": unused("geom", names)},
         )
 
 
@@ -71,7 +99,9 @@ def _write_flatgeobuf(table: Table, path: Path) -> None:
     _write_geopackage(table, staged := path.with_name("staged.gpkg"))
     with pyogrio.raw.open_arrow(staged) as (meta, stream):
         described = {key: meta[key] for key in ("geometry_name", "geometry_type", "crs")}
-        pyogrio.raw.write_arrow(stream, path, table.name, "FlatGeobuf", **described)
+        # Its index has no place for a feature without a shape.
+        options = {"SPATIAL_INDEX": "YES" if shapely.get_num_coordinates(table.first.shapes).all() else "NO"}
+        pyogrio.raw.write_arrow(stream, path, table.name, "FlatGeobuf", layer_options=options, **described)
     staged.unlink()
 
 
@@ -80,11 +110,12 @@ def _write_geoparquet(table: Table, path: Path) -> None:
     from pyarrow.parquet import ParquetWriter
 
     described = {"encoding": "WKB", "geometry_types": [], "crs": table.crs.to_dict(projjson=True)}
-    geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": described}}
+    geometry = unused("geometry", table.first.columns)
+    geo = {"version": "1.1.0", "primary_column": geometry, "columns": {geometry: described}}
     kinds = {
         n: pa.string() if c.dtype == object else pa.from_numpy_dtype(c.dtype) for n, c in table.first.columns.items()
     }
-    schema = pa.schema(kinds | {"geometry": pa.binary()}, {"geo": json.dumps(geo)})
+    schema = pa.schema(kinds | {geometry: pa.binary()}, {"geo": json.dumps(geo)})
     with ParquetWriter(path, schema, compression="zstd") as writer:
         for shapes, columns in table.batches():
             pairs = zip([*columns.values(), shapely.to_wkb(shapes)], schema.types, strict=True)
@@ -100,7 +131,8 @@ def _as_text(cell: Any) -> Any:
 def _write_csv(table: Table, path: Path) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow([*map(_as_text, table.first.columns), "centre_x", "centre_y", "WKT"])
+        added = (unused(name, table.first.columns) for name in ("centre_x", "centre_y", "WKT"))
+        writer.writerow([*map(_as_text, table.first.columns), *added])
         for rows in table.batches():
             centres, digits = shapely.centroid(rows.shapes), 8 if table.crs.is_geographic else 3
             places = zip(

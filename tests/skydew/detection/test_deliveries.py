@@ -36,6 +36,8 @@ def read(image, *options, **named):
         (["Coastal Blue", "Blue", "Green", "Red Edge", "Red", "Near-Infrared"], [0, 2, 1, 2, 0, 1]),
         (["B2_blue", "B3 (green)", "SR_RED"], [2, 1, 0]),
         (["B", "G", "R"], [2, 1, 0]),
+        (["BlueBand", "greenband", "RedEdge", "BandRed"], [2, 1, 1, 0]),
+        (["B4", "B3", "B2"], [0, 1, 2]),
         (["Band 1", "filtered", None], [0, 1, 2]),
     ],
 )
@@ -46,8 +48,9 @@ def test_band_names_say_which_is_which(names, order):
 
 
 @pytest.mark.parametrize("names", [["nir", "red", "green"], ["B02", "B03", "B04"]])
-def test_three_bands_that_may_not_be_rgb_are_warned_of(names):
-    assert "bands_assumed" in read(raster(PIXELS, names=names, photometric="minisblack"))[2]
+@pytest.mark.parametrize("declared", ["minisblack", "rgb"])
+def test_three_bands_that_may_not_be_rgb_are_warned_of(names, declared):
+    assert "bands_assumed" in read(raster(PIXELS, names=names, photometric=declared))[2]
 
 
 @pytest.mark.parametrize("bands", [None, [1, 2, 3]])

@@ -12,7 +12,12 @@ from rasterio.transform import Affine
 from typer.testing import CliRunner
 
 from skydew.cli.main import app
+from skydew.detection.geography.georeference import place
+from skydew.detection.imagery.reading import open_image
+from skydew.detection.imagery.window import Window
 from skydew.detection.jobs import job
+from skydew.detection.jobs.inputs import files_in
+from skydew.detection.jobs.mosaic import Mosaic, MosaicSource
 from tests.pictures import decoded, encoded, overlap, raster
 from tests.serving import SKYDEW, run, skydew, until
 
@@ -113,6 +118,25 @@ def test_a_mosaic_resamples_files_of_another_grid(tmp_path, pixels, detector):
     whole = detector.detect(pixels).detections
     assert len(found["detections"]) == len(whole)
     assert all(max(overlap(each["box"], other.box) for other in whole) > 0.95 for each in found["detections"])
+
+
+def test_of_a_pyramid_the_finest_zoom_is_used(tmp_path, pixels, detector):
+    for name, step in (("18/100/100.png", 4), ("20/400/400.png", 1)):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_bytes(encoded(pixels[: 512 * step : step, : 512 * step : step][:384, :384]))
+    images = {file: open_image(file) for file in files_in([str(tmp_path)])}
+    options, whole = detector.options({"tile": "auto"}), Window(0, 0, 384, 384)
+    files = [(file, whole, place(None, options, file, 384, 384).to_plain()) for file in images]
+    values, _ = MosaicSource(Mosaic.of(files, "uint8"), images.get).read(Window(0, 0, 512, 512), [0, 1, 2])
+    np.testing.assert_array_equal(values[whole.slices], pixels[whole.slices])
+    assert values[384:].any()
+    assert "of 2 zooms" in skydew("detect", tmp_path, "--tile=auto", "--format=geojson").stderr
+
+
+def test_a_damaged_file_of_a_mosaic_is_named(tmp_path, pixels):
+    (tmp_path / "cut.tif").write_bytes(raster(pixels[:400, :400], crs="EPSG:32631", transform=GRID)[:-99_999])
+    finished = skydew("detect", tmp_path, "--mosaic", succeeds=False)
+    assert ("cut.tif: the image is damaged" in finished.stderr, finished.stdout) == (True, "")
 
 
 CLUSTER = """

@@ -8,7 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow.parquet
+import pyogrio
 import pytest
+import rasterio.shutil
 import shapely
 from rasterio.crs import CRS
 from rasterio.transform import Affine
@@ -153,6 +155,31 @@ def test_a_bad_output_is_refused_before_the_work(scene, options, cause):
     printed = skydew("detect", "missing.tif", *options, cwd=scene.parent, succeeds=False).stderr
     assert cause in printed
     assert "missing.tif" not in printed
+
+
+def test_no_layer_of_a_geopackage_is_lost(scene):
+    for _ in range(2):
+        skydew("detect", scene, "-o", output := scene.with_name("found #1.gpkg"))
+    pyogrio.raw.write(output, None, [np.arange(3)], ["number"], layer="notes")
+    rasterio.shutil.copy(scene, scene.with_name("map.gpkg"), driver="GPKG", raster_table="PHOTO")
+    for path, layer in ((output, "notes"), (scene.with_name("map.gpkg"), "PHOTO")):
+        printed = skydew("detect", "missing.tif", "-o", path, succeeds=False).stderr
+        assert f"other layers ({layer})" in printed
+        assert "missing.tif" not in printed
+
+
+def test_coco_labels_need_only_the_wanted_classes(scene):
+    labels = {"images": [{"id": 7, "file_name": scene.name}], "categories": [{"id": 3, "name": "ship"}]}
+    (path := scene.with_name("labels.json")).write_text(json.dumps(labels))
+    printed = skydew(
+        "detect", scene, "--classes=ship", "--score-threshold=0.01", "--format=coco", "--coco-labels", path
+    )
+    assert {(each["image_id"], each["category_id"]) for each in json.loads(printed.stdout)} <= {(7, 3)}
+
+
+def test_a_grid_without_a_system_asks_only_for_crs(detector):
+    with pytest.raises(ValueError, match="names no coordinate system, so add crs"):
+        detector.detect(raster(np.ones((9, 9, 3), np.uint8), transform=UTM["transform"]), format="geojson")
 
 
 def test_a_pipe_is_written_to(scene):
