@@ -1,6 +1,7 @@
 """A job: plan the tiles of many files, run those that are not yet done, and join them into results."""
 
 import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -157,6 +158,8 @@ class Job:
     def _pool(self, ray: str | None) -> AbstractContextManager[Pool]:
         if ray is None:
             return on_threads(self._worker)
+        # Ray reads this as it is imported. By default it tries a wrong address for a quarter of an hour.
+        os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "2")
         from skydew.detection.jobs.ray_pool import on_ray
 
         return on_ray(self._brief, ray)
