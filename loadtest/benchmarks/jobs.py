@@ -36,21 +36,25 @@ def _write_archive(folder: Path, count: int, tiles: Path | None) -> Path:
     return folder
 
 
-def _tiles_begun(arguments: tuple[Any, ...], kills: int, seconds: float) -> int:
-    """Over a job that is killed at random moments, and started again each time."""
-    rng, begun = random.Random(0), 0
-    for attempt in range(kills + 1):
-        with subprocess.Popen([sys.executable, "-c", _COUNTING, *arguments], stdout=subprocess.PIPE) as process:
+def _tiles_begun(arguments: tuple[Any, ...], kills: int, seconds: float) -> tuple[int, int]:
+    """Over a job that is killed at random moments, and started again each time. Also the kills."""
+    rng = random.Random(0)
+    with tempfile.TemporaryFile() as marks:
+        for attempt in range(kills + 1):
+            patience = rng.uniform(0.4, 1.4) * seconds / kills if attempt < kills else None
             with suppress(subprocess.TimeoutExpired):
-                process.communicate(timeout=rng.uniform(0.4, 1.4) * seconds / kills if attempt < kills else None)
-            process.kill()
-            begun += len(process.communicate()[0])
-    return begun
+                subprocess.run(
+                    [sys.executable, "-c", _COUNTING, *arguments], stdout=marks, timeout=patience, check=True
+                )
+                break
+        return os.fstat(marks.fileno()).st_size, attempt
 
 
 @contextmanager
 def _two_nodes() -> Iterator[tuple[Any, Any]]:
     os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "disabled"}
+    # Ray would otherwise swap 127.0.0.1 for the machine's network address, where this cluster does not listen.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     from ray.cluster_utils import Cluster
 
     node: dict[str, Any] = {"num_cpus": 1, "node_ip_address": "127.0.0.1"}
@@ -76,8 +80,8 @@ def main(tiles: Path | None = None, count: int = 10_000, kills: int = 10) -> Non
             return "the same output" if found == unbroken else "ANOTHER OUTPUT"
 
         output.unlink()
-        repeated = _tiles_begun(command[len(SKYDEW) :], kills, seconds) - count
-        print(f"Killed {kills} times: {repeated} tiles done again; {verdict()}", flush=True)
+        begun, killed = _tiles_begun(command[len(SKYDEW) :], kills, seconds)
+        print(f"Killed {killed} times: {begun - count} tiles done again; {verdict()}", flush=True)
         with _two_nodes() as (cluster, second):
             took = run_measured(*command, "--ray", cluster.address)[0]
             print(f"On two nodes: {took:.0f} s, {seconds / took:.0%} of the rate; {verdict()}", flush=True)
