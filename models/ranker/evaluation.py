@@ -53,7 +53,7 @@ def evaluate(ranker: Ranker, logs: Sequence[Path], kind: str = "all", rival: Riv
                 counterfactual.add(search, shortlist, orders)
         if orders and rival is None and shortlist.offers is not None:
             orders[_CHEAPEST] = -np.log(shortlist.offers.price)
-        shown = search.shown()
+        shown = search.shown(gains)
         for name, scores in orders.items():
             ordered = scores - (shortlist.unmet > 0) * (np.ptp(scores) + 1)
             seen[name].extend(search_metrics(ordered[shown], gains[shown]))

@@ -84,7 +84,7 @@ def feature_rows(search: Search, spec: FeatureSpec, scores: str | None = None) -
         search.positions(),
         gains * np.nan if taught is None else taught,
     ]
-    return np.column_stack([spec.matrix(shortlist)[0], *labels, search.shown()]).astype(np.float32)
+    return np.column_stack([spec.matrix(shortlist)[0], *labels, search.shown(gains)]).astype(np.float32)
 
 
 class Store:

@@ -50,10 +50,11 @@ class _Extra:
             return
         if not isinstance(value, str) or _DECIMAL.fullmatch(value):
             self.numbers += 1
-        elif _is_numeral(value):
-            self.numerals += not means_no_number(value)
         elif not means_no_number(value):
-            self.words, self.first_word = self.words + 1, self.first_word or f"{value!r:.60} at {where}"
+            if _is_numeral(value):
+                self.numerals += 1
+            else:
+                self.words, self.first_word = self.words + 1, self.first_word or f"{value!r:.60} at {where}"
         if isinstance(value, str) or float(value).is_integer():
             self.values[category(value)] += 1
             # An id-like feature must not make memory grow with the logs.

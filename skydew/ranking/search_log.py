@@ -96,9 +96,9 @@ class Search(Part):
         ]
         return np.exp2(np.array(grades, np.float64)) - 1
 
-    def shown(self) -> NDArray[np.bool_]:
+    def shown(self, gains: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Those that could be clicked, or all where none could."""
-        shown = np.array([each.shown is None or bool(each.shown) for each in self.candidates]) | (self.gains() > 0)
+        shown = np.array([each.shown is None or bool(each.shown) for each in self.candidates]) | (gains > 0)
         return np.asarray(shown | ~shown.any())
 
     def positions(self) -> NDArray[np.int64]:

@@ -51,7 +51,7 @@ def _label(element: etree._Element, path: Path) -> Label:
     return label if rotation is None or outline else with_rotation(label, *numbers([rotation], where))
 
 
-def read_voc(files: dict[str, Path], collector: Collector, dropped: Container[str] = ()) -> None:
+def read_voc(files: dict[str, Path], collector: Collector, dropped: Container[str]) -> None:
     for name, path in files.items():
         try:
             root = etree.fromstring(path.read_bytes(), _PARSER)
