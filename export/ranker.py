@@ -21,7 +21,6 @@ from skydew.models.ranker.training import score_rows, torch_scorer
 from skydew.ranking.distribution import Watched
 from skydew.ranking.features import FeatureSpec, Matrix
 from skydew.ranking.ranker import REFERENCE_CANDIDATES, Ranker
-from skydew.ranking.sample import sample_search
 from skydew.validation import validated
 
 _COMPARED_SIZES = (1, 7, REFERENCE_CANDIDATES, 5000)
@@ -66,6 +65,6 @@ def build(checkpoint: Checkpoint, recipe: RankerRecipe) -> tuple[dict[Size, Buil
     error = checks.check_agreement((ranker.infer(matrix), torch_scorer(student)(matrix)) for matrix in matrices)
     print(f"ONNX Runtime against torch, on {len(_COMPARED_SIZES)} sizes: within {error:.1e}")
     built.described["accuracy"] = means(score_rows(ranker.infer, splits.validation_store.read(splits.validation)))
-    body = msgspec.json.encode(sample_search(REFERENCE_CANDIDATES))
+    body = msgspec.json.encode(ranker.reference_request())
     built.reference_request = lambda: msgspec.json.encode(ranker.rank(body))
     return {"standard": built}, shared

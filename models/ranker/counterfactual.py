@@ -66,7 +66,7 @@ class Counterfactual:
         clicked = np.flatnonzero((search.gains() > 0) & (positions < returned.sum()))
         if not len(clicked):
             return
-        page = Page(shortlist, search.diversity)
+        page = Page(shortlist, search.diversity, search.rules)
         looked = (1 + np.arange(count)[:, None] / _SCALES) ** -_POWERS * returned[:, None]
         ranks, chances = self._logged_ranks(search, page)
         exposure = np.einsum("o,ocg->cg", chances, looked[ranks[:, clicked]])

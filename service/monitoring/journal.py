@@ -1,114 +1,206 @@
 """Writing the journal: by a thread, so that a slow disk never delays an answer, and within a bound on disk."""
 
-import fcntl
 import logging
 import os
-import secrets
 import threading
+import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from skydew.ranking.journal import SEGMENTS
-from skydew.service.board import Board
-from skydew.service.monitoring.metrics import JOURNALLED
+from skydew.ranking.journal import recent
+from skydew.ranking.journal.folder import FLUSH_SECONDS, delete, expire, locked, new_segment, segments
+from skydew.ranking.journal.lines import EventLine, SearchHeading, read_heading
+
+RESULTS = ("written", "evicted", "expired", "erased", "queue_full", "too_large", "write_failed")
+"""What may become of a record."""
+UNKNOWN = recent.Source("unknown", "unknown")
+"""The model of feedback whose search is not in the journal, or is no longer recent."""
+
+CountRecords = Callable[[str, int], None]
+"""Takes a result, and a number of records."""
+CountFeedback = Callable[[str, str, str, float], None]
+"""Takes a model, its version, an event and its value."""
 
 _log = logging.getLogger(__name__)
-# Each flush lists the folder, which costs more than the writing.
-_FLUSH_SECONDS = 0.4
 _MOST_WAITING_BYTES = 32 << 20
 # The oldest file is deleted whole, so each is a small part of the bound.
 _SEGMENTS, _LARGEST_SEGMENT = 32, 64 << 20
+# The database of recent searches takes about a hundredth of the bound.
+_RECENT_SHARE, _FEWEST_RECENT, _MOST_RECENT = 0.01, 100, 1 << 20
+# Feedback can overtake its search, which may still wait in another process.
+_OVERTAKING_SECONDS = 5 * FLUSH_SECONDS
+_EXPIRY_SECONDS = 600
 _CLOSING_SECONDS = 1.5
+_DAY_SECONDS = 86_400
 
 
-def _lines_in(path: Path) -> int:
-    with path.open("rb") as file:
-        return sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(1 << 18), b""))
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Against the other processes, and other services, that write to it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("ab") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+def _append(segment: Path, lines: bytes, create: bool) -> None:
+    """Write all of `lines` or none, so that a full disk leaves neither half a line nor an empty file."""
+    flags = os.O_WRONLY | os.O_APPEND | (os.O_CREAT | os.O_EXCL if create else 0)
+    descriptor = os.open(segment, flags, 0o666)
+    try:
+        size, rest = os.fstat(descriptor).st_size, memoryview(lines)
+        try:
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+        except OSError:
+            if create:
+                segment.unlink()
+            else:
+                os.ftruncate(descriptor, size)
+            raise
+    finally:
+        os.close(descriptor)
 
 
 class Journal:
-    """`add`, `report` and `close` are for the event loop."""
+    """One process's writer. With `days`, older records are deleted.
 
-    def __init__(self, folder: Path, most_bytes: int, board: Board) -> None:
-        self._folder, self._most_bytes, self._board = folder, most_bytes, board
+    `add`, `report` and `close` are for the event loop, and only they call `count` and `count_feedback`.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        most_bytes: int,
+        count: CountRecords,
+        *,
+        days: float | None = None,
+        count_feedback: CountFeedback | None = None,
+    ) -> None:
+        self._folder = folder
+        self._most_bytes = most_bytes
+        self._count_records = count
+        self._days = days
+        self._count_feedback = count_feedback
         self._segment_bytes = min(most_bytes // _SEGMENTS, _LARGEST_SEGMENT)
+        self._recent_rows = min(max(int(_RECENT_SHARE * most_bytes / recent.ROW_BYTES), _FEWEST_RECENT), _MOST_RECENT)
         self._segment: Path | None = None
-        self._segment_size, self._failing = 0, False
-        self._waiting: deque[tuple[bytes, int]] = deque()
-        # One thread writes each, so neither needs a lock.
-        self._added_bytes = self._taken_bytes = 0
+        self._segment_size = 0
+        self._faults: set[str] = set()
+        """What has failed, and been logged, since it last worked."""
+        self._next_expiry = 0.0
+        self._uncounted: list[EventLine] = []
         self._results: deque[tuple[str, int]] = deque()
+        self._feedback: deque[tuple[recent.Source, EventLine]] = deque()
+        self._waiting: deque[tuple[bytes, int]] = deque()
+        self._waiting_bytes = 0
+        self._waiting_lock = threading.Lock()
         self._stop = threading.Event()
         self._writer = threading.Thread(target=self._keep_writing, name="journal", daemon=True)
         self._writer.start()
 
     def add(self, lines: bytes, count: int = 1) -> bool:
-        """`count` whole lines. False if they are dropped."""
-        full = self._added_bytes - self._taken_bytes > _MOST_WAITING_BYTES
-        if full or len(lines) > self._most_bytes // 2:
-            JOURNALLED.add(self._board, "queue_full" if full else "too_large", value=count)
-            return False
-        self._added_bytes += len(lines)
-        self._waiting.append((lines, count))
+        """Queue `count` whole lines. Returns False if they are dropped."""
+        with self._waiting_lock:
+            is_full = self._waiting_bytes > _MOST_WAITING_BYTES
+            if is_full or len(lines) > self._most_bytes // 2:
+                self._count_records("queue_full" if is_full else "too_large", count)
+                return False
+            self._waiting_bytes += len(lines)
+            self._waiting.append((lines, count))
         return True
 
     def report(self) -> None:
-        """Only the event loop may write to the board."""
+        """Count what the thread has done since the last report."""
         while self._results:
-            result, count = self._results.popleft()
-            JOURNALLED.add(self._board, result, value=count)
+            self._count_records(*self._results.popleft())
+        while self._feedback and self._count_feedback:
+            source, event = self._feedback.popleft()
+            self._count_feedback(source.model, source.version, event.event, event.value or 0.0)
 
     def close(self) -> None:
+        """Write what waits, unless the disk is stuck."""
         self._stop.set()
         self._writer.join(_CLOSING_SECONDS)
         self.report()
 
+    def _count(self, result: str, records: int) -> None:
+        if records:
+            self._results.append((result, records))
+
     def _keep_writing(self) -> None:
         stopping = False
         while not stopping:
-            stopping = self._stop.wait(_FLUSH_SECONDS)
+            stopping = self._stop.wait(FLUSH_SECONDS)
             while self._waiting:
-                batch, size, count = list[bytes](), 0, 0
-                while self._waiting and (not batch or size + len(self._waiting[0][0]) <= self._segment_bytes):
-                    lines, more = self._waiting.popleft()
-                    batch.append(lines)
-                    size, count = size + len(lines), count + more
-                self._results.append((self._write(batch, size), count))
-                self._taken_bytes += size
+                self._write_batch()
+            if self._uncounted:
+                self._attempt("count feedback", self._count_events, stopping)
+            if self._days and time.monotonic() >= self._next_expiry:
+                self._attempt("delete old records", self._expire, self._days * _DAY_SECONDS)
 
-    def _write(self, batch: list[bytes], size: int) -> str:
-        if self._segment is None or self._segment_size + size > self._segment_bytes:
-            name = SEGMENTS.replace("*", f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(4)}")
-            self._segment, self._segment_size = self._folder / name, 0
+    def _attempt(self, what: str, action: Callable[..., None], *arguments: object) -> bool:
+        """Run an action that needs the disk. A fault is logged once, until the action works again."""
         try:
-            with _locked(self._folder):
-                self._make_room(size)
-                with self._segment.open("ab") as file:
-                    file.writelines(batch)
+            action(*arguments)
         except OSError as error:
-            if not self._failing:
-                _log.error("the journal cannot be written: %s", error)
-            # The file may end in half a line, which would spoil the next.
-            self._segment, self._failing = None, True
-            return "write_failed"
-        self._segment_size, self._failing = self._segment_size + size, False
-        return "written"
+            if what not in self._faults:
+                _log.error("the journal cannot %s: %s", what, error)
+            self._faults.add(what)
+            return False
+        self._faults.discard(what)
+        return True
+
+    def _write_batch(self) -> None:
+        """Write as much of what waits as fits one file."""
+        batch: list[bytes] = []
+        size = count = 0
+        while self._waiting and (not batch or size + len(self._waiting[0][0]) <= self._segment_bytes):
+            lines, more = self._waiting.popleft()
+            batch += lines.splitlines(keepends=True) if more > 1 else [lines]
+            size += len(lines)
+            count += more
+        if not self._attempt("be written", self._write, batch):
+            self._count("write_failed", count)
+        with self._waiting_lock:
+            self._waiting_bytes -= size
+
+    def _write(self, batch: list[bytes]) -> None:
+        headings = list(map(read_heading, batch))
+        erased: set[int] = set()
+        with locked(self._folder):
+            if any(headings):
+                self._attempt("note its recent searches", self._note, headings, erased)
+            kept = b"".join(line for index, line in enumerate(batch) if index not in erased)
+            if kept:
+                self._make_room(len(kept))
+                self._append(kept)
+        self._count("written", len(batch) - len(erased))
+        self._count("erased", len(erased))
+        if self._count_feedback:
+            events = (each for each in headings if isinstance(each, EventLine))
+            self._uncounted += [each for each in events if each.event != "impression"]
+
+    def _note(self, headings: list[SearchHeading | EventLine | None], erased: set[int]) -> None:
+        """Remember each search's model, and add to `erased` the places of events on searches that were erased."""
+        with recent.opened(self._folder) as searches:
+            for index, each in enumerate(headings):
+                if isinstance(each, SearchHeading):
+                    searches.remember(each.search_id, recent.Source(each.served.model, each.served.version))
+                elif each and searches.source_of(each.search_id) == recent.ERASED:
+                    erased.add(index)
+            searches.keep_latest(self._recent_rows)
+
+    def _append(self, lines: bytes) -> None:
+        if self._segment and self._segment_size + len(lines) <= self._segment_bytes:
+            segment, self._segment = self._segment, None
+            # If it was moved away, its name must not be made again: the next move would overwrite it.
+            with suppress(FileNotFoundError, PermissionError):
+                _append(segment, lines, create=False)
+                self._segment = segment
+                self._segment_size += len(lines)
+                return
+        segment = new_segment(self._folder)
+        _append(segment, lines, create=True)
+        self._segment = segment
+        self._segment_size = len(lines)
 
     def _make_room(self, size: int) -> None:
         files: list[tuple[Path, os.stat_result]] = []
-        for path in self._folder.glob(SEGMENTS):
+        for path in segments(self._folder):
             with suppress(FileNotFoundError):  # An operator may move files away at any time.
                 files.append((path, path.stat()))
         excess = size + sum(state.st_size for _, state in files) - self._most_bytes
@@ -116,7 +208,20 @@ class Journal:
             if excess <= 0:
                 return
             with suppress(FileNotFoundError):
-                lost = _lines_in(path)
-                path.unlink()
-                self._results.append(("evicted", lost))
+                self._count("evicted", delete(path))
             excess -= state.st_size
+
+    def _count_events(self, stopping: bool) -> None:
+        """Count each distinct event for the model that ranked its search."""
+        events, self._uncounted = self._uncounted, []
+        with locked(self._folder), recent.opened(self._folder) as searches:
+            for event in events:
+                source = searches.source_of(event.search_id)
+                if source is None and not stopping and time.time() < event.time + _OVERTAKING_SECONDS:
+                    self._uncounted.append(event)
+                elif source != recent.ERASED and searches.is_new(event):
+                    self._feedback.append((source or UNKNOWN, event))
+
+    def _expire(self, age: float) -> None:
+        self._next_expiry = time.monotonic() + min(_EXPIRY_SECONDS, age / 10)
+        self._count("expired", expire(self._folder, time.time() - age))

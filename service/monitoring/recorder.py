@@ -6,7 +6,7 @@ from itertools import product
 from skydew.bundle import BUDGET_MS, Size
 from skydew.service.board import Board
 from skydew.service.monitoring import drift, metrics
-from skydew.service.monitoring.journal import Journal
+from skydew.service.monitoring.journal import RESULTS, Journal
 from skydew.service.monitoring.logs import JsonLog
 from skydew.service.monitoring.slo import Objective
 from skydew.service.monitoring.tracing import Tracer, trace_id_in
@@ -39,8 +39,12 @@ class Recorder:
     def __init__(self, settings: Settings, board: Board, log: JsonLog) -> None:
         self._board, self._access_log = board, log if settings.access_log else None
         self.objective, self.tracer = Objective(board, settings.slo_window_seconds), Tracer.from_environment()
-        self.journal = Journal(settings.journal, settings.max_journal_bytes, board) if settings.journal else None
-        for result in ("written", "evicted", "queue_full", "too_large", "write_failed"):
+
+        def count(result: str, records: int) -> None:
+            metrics.JOURNALLED.add(board, result, value=records)
+
+        self.journal = Journal(settings.journal, settings.max_journal_bytes, count) if settings.journal else None
+        for result in RESULTS:
             metrics.JOURNALLED.declare(board, result)
         for endpoint, kind in product(ENDPOINTS.values(), _CLASSES.values()):
             metrics.DURATIONS.declare(board, endpoint, kind)

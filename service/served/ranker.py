@@ -58,7 +58,7 @@ class _Ranking(Prediction):
         return {"ids": ids, "scores": np.array([row.score for row in rows])}
 
     def remains(self) -> Remains:
-        answer, scored, order = self.ranking
+        answer, scored, order, *_ = self.ranking
         if scored is None:
             return Remains()
         bins = self.watched.bins(scored.shortlist, scored.matrix)

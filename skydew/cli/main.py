@@ -42,6 +42,7 @@ for command in (
     evaluating.evaluate,
     evaluating.inspect,
     ranking.join,
+    ranking.forget,
     ranking.simulate,
     serving.loadtest,
 ):

@@ -1,5 +1,6 @@
-"""`skydew rank`, `skydew join` and `skydew simulate`."""
+"""`skydew rank`, `skydew simulate`, and the commands on a journal."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +9,9 @@ import typer
 
 from skydew.cli.common import BundleOption, OutputOption, write_json
 from skydew.errors import InvalidValueError, naming
+
+JournalArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of SKYDEW_JOURNAL.")]
+_SECRET = "SKYDEW_JOURNAL_SECRET"
 
 
 def _read(path: Path) -> bytes:
@@ -22,15 +26,21 @@ def rank(
     search: Annotated[Path | None, typer.Option(help="With --from: JSON with the rest of the request.")] = None,
     top_k: Annotated[int | None, typer.Option(min=1, help="How many to return; by default, all.")] = None,
     bundle: BundleOption = None,
+    places: Annotated[Path | None, typer.Option(help="Groups of places; by default, places.toml beside DIR.")] = None,
     output: OutputOption = None,
 ) -> None:
     """Order flight offers."""
+    from skydew.ranking.place_groups import PLACES_FILE, read_place_groups
     from skydew.ranking.ranker import Ranker
     from skydew.ranking.request import RankRequest, parse
     from skydew.ranking.vendors import candidates_from
 
     if search and not vendor:
         raise InvalidValueError("--search goes with --from; a request holds its own query")
+    if places and not places.is_file():
+        raise InvalidValueError(f"--places: {places} is no file")
+    places = places or (bundle and bundle.absolute().parent / PLACES_FILE)
+    groups = read_place_groups(places) if places else None
     ranker, rest = Ranker.load(bundle), {}
     if search:
         with naming(str(search)):
@@ -42,12 +52,12 @@ def rank(
         else:
             parsed = parse(_read(request), RankRequest)
         parsed.top_k = top_k or parsed.top_k
-        answer = ranker.order(parsed).answer
+        answer = ranker.order(parsed, place_groups=groups).answer
     write_json(answer, output)
 
 
 def join(
-    journal: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of SKYDEW_JOURNAL.")],
+    journal: JournalArgument,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="LOG", help="A .jsonl, .csv or .parquet file.")],
 ) -> None:
     """Write the journal's searches, with their clicks and bookings, as a search log."""
@@ -62,6 +72,26 @@ def join(
         from skydew.models.ranker.logs.writing import write_log
 
         write_log(Joined(journal), output)
+
+
+def forget(
+    journal: JournalArgument,
+    users: Annotated[list[str], typer.Argument(metavar="USER...", help="Ids, as requests gave them in user.id.")],
+) -> None:
+    """Remove users' searches and events from a journal, also while the service runs.
+
+    If the service has SKYDEW_JOURNAL_SECRET, set it for this command too.
+    """
+    from skydew.ranking.journal import erasure
+
+    erased = erasure.forget(journal, users, os.environ.get(_SECRET))
+    print(f"Removed {erased.searches:,} searches, {erased.events:,} events and {erased.unreadable:,} broken lines.")
+    print("Files that were moved out of the journal, joined logs and trained models are not changed.")
+    if erased.unchecked:
+        raise InvalidValueError(
+            f"{erased.unchecked:,} searches could not be checked, as their users' ids are hashed with a secret that "
+            f"this command was not given; run it again with that {_SECRET}"
+        )
 
 
 def simulate(

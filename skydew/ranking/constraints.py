@@ -6,18 +6,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skydew.errors import InvalidValueError
-from skydew.ranking.offers import Offers, amount
+from skydew.ranking.columns import Column
+from skydew.ranking.offers import Offers
+from skydew.ranking.places import tidy
+from skydew.ranking.prices import amount, read_rates
 from skydew.ranking.request import Query
-from skydew.ranking.times import DAY, Column, Times, day_number, weekday
+from skydew.ranking.times import DAY, Times, day_number, weekday
 
 Rows = NDArray[np.bool_]
 
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_DAY_NUMBERS = {name[:length]: day for day, name in enumerate(WEEKDAYS) for length in range(3, len(name) + 1)}
+_NO_DAY = 7
 _NAMES = (
     *("origins", "destinations", "depart_from", "depart_to", "weekdays", "min_nights", "max_nights", "max_price"),
     *("max_stops", "return_weekdays", "depart_hours", "return_hours", "excluded_places"),
-    *("departed", "returns_before_leaving"),
+    *("departed", "returns_before_leaving", "exclude_carriers", "max_duration_minutes"),
 )
+_BITS = {name: 1 << number for number, name in enumerate(_NAMES)}
 
 
 @cache
@@ -26,19 +32,21 @@ def unmet_names(code: int) -> tuple[str, ...]:
     return tuple(name for bit, name in enumerate(_NAMES) if code >> bit & 1)
 
 
-def _weekdays(query: Query, field: str) -> Rows:
-    allowed = np.zeros(7, np.bool_)
+def _other_days(query: Query, field: str) -> Rows:
+    """For each weekday, and then for an unknown one, whether the field leaves it out."""
+    forbidden = [True] * 7 + [False]
     for written in getattr(query, field) or []:
-        named = [len(written.strip()) >= 3 and name.startswith(written.strip().lower()) for name in WEEKDAYS]
-        if not any(named):
+        day = _DAY_NUMBERS.get(written.strip().lower())
+        if day is None:
             raise InvalidValueError(f"query.{field}: {written!r} is not one of mon, tue, wed, thu, fri, sat, sun")
-        allowed |= named
-    return allowed
+        forbidden[day] = False
+    return np.array(forbidden)
 
 
 def check_query(query: Query) -> None:
-    _weekdays(query, "weekdays")
-    _weekdays(query, "return_weekdays")
+    _other_days(query, "weekdays")
+    _other_days(query, "return_weekdays")
+    read_rates(query)
     if query.max_price is not None:
         amount(query.max_price, "query.max_price")
     if query.depart_from and query.depart_to and query.depart_from > query.depart_to:
@@ -47,8 +55,8 @@ def check_query(query: Query) -> None:
         raise InvalidValueError("query.min_nights: is above max_nights; swap them")
 
 
-def _on_other_days(days: Column, allowed: Rows) -> Rows:
-    return np.asarray(~np.append(allowed, True)[np.fmin(weekday(days), 7).astype(np.intp)])
+def _on_other_days(days: Column, forbidden: Rows) -> Rows:
+    return np.asarray(forbidden[np.fmin(weekday(days), _NO_DAY).astype(np.intp)])
 
 
 def _outside_hours(times: Times, hours: tuple[float, float]) -> Rows:
@@ -84,10 +92,10 @@ def _date_breaks(offers: Offers, query: Query) -> dict[str, Rows]:
     if query.depart_to:
         breaks["depart_to"] = offers.day > day_number(query.depart_to)
     if query.weekdays:
-        breaks["weekdays"] = _on_other_days(offers.day, _weekdays(query, "weekdays"))
+        breaks["weekdays"] = _on_other_days(offers.day, _other_days(query, "weekdays"))
     if query.return_weekdays:
-        allowed = _weekdays(query, "return_weekdays")
-        breaks["return_weekdays"] = _on_other_days(offers.return_day, allowed) | ~offers.round_trip
+        forbidden = _other_days(query, "return_weekdays")
+        breaks["return_weekdays"] = _on_other_days(offers.return_day, forbidden) | ~offers.round_trip
     if query.depart_hours:
         breaks["depart_hours"] = _outside_hours(offers.outbound.departure, query.depart_hours)
     if query.return_hours:
@@ -108,11 +116,36 @@ def _stay_breaks(offers: Offers, query: Query) -> dict[str, Rows]:
     return breaks
 
 
-def broken(offers: Offers, query: Query) -> NDArray[np.int64]:
-    """For each offer, one bit for each name. Comparisons with NaN are false, so unknowns break nothing."""
-    breaks = _place_breaks(offers, query) | _date_breaks(offers, query) | _stay_breaks(offers, query)
-    if query.max_price is not None:
-        breaks["max_price"] = offers.price > float(query.max_price)
+def _flight_breaks(offers: Offers, query: Query) -> dict[str, Rows]:
+    breaks = {}
     if query.max_stops is not None:
         breaks["max_stops"] = np.fmax(offers.outbound.stops, offers.inbound.stops) > query.max_stops
-    return np.asarray(np.array([1 << _NAMES.index(name) for name in breaks]) @ np.array(list(breaks.values())))
+    if query.max_duration_minutes is not None:
+        longer = np.fmax(offers.outbound.minutes, offers.inbound.minutes)
+        breaks["max_duration_minutes"] = longer > query.max_duration_minutes
+    if query.exclude_carriers:
+        excluded = set(map(tidy, query.exclude_carriers))
+        flies_one = np.array([not excluded.isdisjoint(codes) for codes in offers.carriers])
+        breaks["exclude_carriers"] = flies_one[offers.carrier_rows]
+    return breaks
+
+
+def broken(query: Query, offers: Offers | None, prices: Column | None, count: int) -> NDArray[np.int64]:
+    """For each candidate, one bit for each name. Comparisons with NaN are false, so unknowns break nothing."""
+    breaks = {}
+    if prices is not None and query.max_price is not None:
+        breaks["max_price"] = prices > float(query.max_price)
+    if offers is not None:
+        for find in (_place_breaks, _date_breaks, _stay_breaks, _flight_breaks):
+            breaks |= find(offers, query)
+    if not breaks:
+        return np.zeros(count, np.int64)
+    bits = np.array([_BITS[name] for name in breaks], np.float32)
+    # NumPy multiplies floats much faster than integers.
+    return np.asarray((bits @ np.array(list(breaks.values()), np.float32)).astype(np.int64))
+
+
+def needing_flights(query: Query) -> list[str]:
+    """The query's constraints that cannot be checked on candidates that have only a price and `features`."""
+    stated = (name for name in _NAMES if getattr(query, name, None) not in (None, []))
+    return [name for name in stated if name != "max_price"]

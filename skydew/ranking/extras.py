@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skydew.errors import InvalidValueError
+from skydew.ranking import columns
 from skydew.ranking.request import Candidate, Query, User
 
 _LARGEST = 1e15
@@ -35,7 +36,13 @@ def _number(value: Any, name: str) -> float:
 
 
 def numbers(values: list[Any], name: str) -> NDArray[np.float64]:
-    return np.array([_number(value, name) for value in values]).clip(-_LARGEST, _LARGEST)
+    try:
+        found = columns.numbers(values)
+    except (TypeError, ValueError):
+        found = None
+    if found is None or found.ndim > 1:
+        found = np.array([_number(value, name) for value in values])
+    return found.clip(-_LARGEST, _LARGEST)
 
 
 def vectors(values: list[Any], name: str, length: int) -> NDArray[np.float64]:
@@ -59,12 +66,21 @@ def folded(features: dict[str, Any] | None) -> dict[str, Any]:
     return lowered
 
 
+def _by_name(objects: list[dict[str, Any] | None]) -> dict[str, list[Any]]:
+    present = [each or {} for each in objects]
+    spellings = set().union(*present)
+    if len({key.casefold() for key in spellings}) < len(spellings):
+        present = list(map(folded, present))
+        spellings = set().union(*present)
+    return {key.casefold(): [each.get(key) for each in present] for key in sorted(spellings, key=str.casefold)}
+
+
 def given_extras(candidates: Sequence[Candidate], query: Query, user: User) -> dict[str, list[Any]]:
     """The values of each `scope.name`: one for the search, or one for each candidate."""
     scopes = {"query": [query.features], "user": [user.features], "candidate": [each.features for each in candidates]}
-    given = {}
-    for scope, found in scopes.items():
-        objects = list(map(folded, found)) if any(found) else []
-        for key in sorted(set().union(*objects)):
-            given[f"{scope}.{key}"] = [each.get(key) for each in objects]
-    return given
+    return {
+        f"{scope}.{name}": values
+        for scope, objects in scopes.items()
+        if any(objects)
+        for name, values in _by_name(objects).items()
+    }

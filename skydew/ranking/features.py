@@ -12,7 +12,7 @@ from skydew.answers import Notice
 from skydew.ranking.extras import category, given_extras, numbers, vectors
 from skydew.ranking.flight_features import Columns, flight_columns, flight_features
 from skydew.ranking.offers import Offers, listing
-from skydew.ranking.places import asked_for, known_countries, known_places
+from skydew.ranking.places import asked_for, known_places, known_regions
 from skydew.ranking.request import Query, User
 from skydew.ranking.shortlist import Shortlist
 
@@ -123,7 +123,7 @@ class FeatureSpec(BaseModel):
         lists = (query.origins, query.destinations, query.excluded_places, user.recent_destinations)
         named = asked_for([user.home_airport or "", *(code for codes in lists for code in codes or ())])
         ends = (offers.origin, offers.destination, offers.return_from, offers.return_to)
-        codes = (named - known_countries()).union(*(end.codes for end in ends))
+        codes = (named - known_regions()).union(*(end.codes for end in ends))
         unknown = {
             "place": codes.difference(known_places(), self._indices["place"], [""]),
             "carrier": {code for codes in offers.carriers for code in codes}.difference(self._indices["carrier"]),

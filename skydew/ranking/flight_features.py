@@ -8,17 +8,19 @@ A missing value is 0 beside a `known` flag of 0. Names are stored in bundles: ad
 change what one means.
 """
 
-from functools import cache
+import math
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from skydew.ranking.offers import Legs, Offers, amount
-from skydew.ranking.places import distance_km, tidy
+from skydew.ranking.columns import Column, Indices, distinct
+from skydew.ranking.offers import Offers
+from skydew.ranking.places import distance_km, place, tidy
+from skydew.ranking.prices import amount
 from skydew.ranking.request import Candidate, Outbound, Query, User
 from skydew.ranking.shortlist import Shortlist
-from skydew.ranking.times import DAY, Column, day_number, distinct, weekday
+from skydew.ranking.times import DAY, day_number, weekday
 
 Columns = dict[str, Any]
 """By name; each is one value for the list, or one for each offer."""
@@ -26,63 +28,138 @@ Columns = dict[str, Any]
 # Fares grow with this power of distance, in the US DOT's city-pair fares.
 FARE_EXPONENT = 0.27
 _YEAR = 365.2425
+_LEGS = ("outbound", "inbound")
 
 
-def _lowest_of_route(values: Column, routes: NDArray[np.intp]) -> Column:
-    """Of each row of [rows, offers]. One flat `fmin.at` is much faster than one with two indices."""
-    count = routes.max() + 1
-    groups, lowest = routes + count * np.arange(len(values))[:, None], np.full(count * len(values), np.inf)
-    np.fmin.at(lowest, groups.ravel(), values.ravel())
-    return np.asarray(lowest[groups])
+@lru_cache(maxsize=1 << 14)
+def _route(origin: str, destination: str) -> tuple[float, float, float, float]:
+    """The logarithm of its distance, whether it is domestic, how far east it goes, and the latitude that it reaches."""
+    start, end = place(origin), place(destination)
+    log_km = math.log(max(distance_km(start, end), 50))
+    domestic = bool(start.country) and start.country == end.country
+    eastwards = (end.longitude - start.longitude + 180) % 360 - 180
+    return log_km, float(domestic), eastwards / 90, end.latitude / 45
+
+
+def _routes(offers: Offers) -> tuple[Indices, Column]:
+    """Each offer's route as a number, and what `_route` says of it: [4, offers]."""
+    origins, destinations = offers.origin.codes, offers.destination.codes
+    count = len(destinations)
+    pairs, routes = distinct(offers.origin.rows * count + offers.destination.rows, len(origins) * count)
+    facts = [_route(origins[pair // count], destinations[pair % count]) for pair in pairs.tolist()]
+    return routes, np.array(facts).T.take(routes, axis=1)
 
 
 def _above_least(values: Column) -> Column:
-    return np.asarray(values - np.fmin.reduce(values, axis=-1, keepdims=True))
+    return np.asarray(values - np.fmin.reduce(values, axis=1, keepdims=True))
 
 
-def _list_shape(destinations: NDArray[np.intp], days: Column) -> Column:
-    """[4, offers]: the list's size, destinations and days, and each destination's share of it."""
-    visits, shape = np.bincount(destinations), np.empty((4, len(days)))
-    places = np.count_nonzero(visits)
-    shape[:3].T[:] = len(days), places, 1 + days.max() - days.min()
-    shape[3] = visits[destinations] * places / len(days)
-    return np.log(shape)
+def _above_least_of_route(values: Column, routes: Indices) -> Column:
+    """One flat `fmin.at` is much faster than one with two indices."""
+    count = routes.max() + 1
+    groups = (routes + np.arange(0, count * len(values), count)[:, None]).ravel()
+    lowest = np.full(count * len(values), np.inf)
+    np.fmin.at(lowest, groups, values.ravel())
+    return values - lowest[groups].reshape(values.shape)
 
 
 def _from_mean(values: Column) -> Column:
-    known = values[~np.isnan(values)]
-    return values - float(known.sum()) / max(1, len(known))
+    totals = values.sum(axis=1, keepdims=True)
+    if not math.isnan(totals.sum()):
+        return np.asarray(values - totals / values.shape[1])
+    known = ~np.isnan(values)
+    totals = values.sum(axis=1, keepdims=True, where=known)
+    return np.asarray(values - totals / np.maximum(known.sum(axis=1, keepdims=True), 1))
 
 
-def _cheaper(prices: Column) -> Column:
-    """The share of offers that cost less than each. Searching in order is much faster than at random."""
-    order, counts = prices.argsort(), np.empty(len(prices), np.intp)
-    counts[order] = prices[order].searchsorted(prices[order])
+def _share_cheaper(prices: Column) -> Column:
+    """Searching in order is much faster than at random."""
+    order = prices.argsort()
+    ascending, counts = prices[order], np.empty(len(prices))
+    counts[order] = ascending.searchsorted(ascending)
     return counts / len(prices)
 
 
-def _leg_context(name: str, legs: Legs, days: Column) -> Columns:
-    hour = np.where(legs.departure.timed, (legs.departure.local - days * DAY) / 60, np.nan).astype(np.float32)
+def _list_shape(destinations: Indices, days_after_first: Column) -> Column:
+    """[4, offers]: the list's size, destinations and days, and each destination's share of it."""
+    count, visits = len(destinations), np.bincount(destinations)
+    places = np.count_nonzero(visits)
+    shape = np.empty((4, count))
+    shape[0] = math.log(count)
+    shape[1] = math.log(places)
+    shape[2] = math.log1p(days_after_first.max())
+    shape[3] = np.log(visits[destinations] * (places / count))
+    return shape
+
+
+# The rows of `_measures`, in three overlapping runs: by the least of the route, the least of the list, and its mean.
+_BY_ROUTE, _BY_LEAST, _BY_MEAN = slice(0, 5), slice(2, 8), slice(8, 11)
+_LOG_PRICE = 4
+_AGAINST_LIST = (
+    *(f"{leg}.hours_over_route" for leg in _LEGS),
+    *(f"{leg}.over_route" for leg in _LEGS),
+    "price.over_route",
+    *(f"{leg}.over_fastest" for leg in _LEGS),
+    "price.over_cheapest",
+    *(f"{leg}.stops_over_fewest" for leg in _LEGS),
+    "days_after_first",
+    *("trip.stay_against_list", "place.distance_against_list", "place.price_for_distance"),
+    *("list.size", "list.destinations", "list.days", "list.destination_share"),
+    "price.rank",
+)
+
+
+def _measures(offers: Offers, log_km: Column) -> Column:
+    """[11, offers]: all that is compared with the rest of the list."""
+    out, back = offers.outbound, offers.inbound
+    hours = np.array([out.minutes, back.minutes]) / 60
+    log_price = np.log(offers.price)
+    stay = np.log1p(np.maximum(back.departure.local - out.departure.local, 0) / 60)
+    price_for_distance = log_price - FARE_EXPONENT * log_km
+    return np.array(
+        [*hours, *np.log(hours), log_price, out.stops, back.stops, offers.day, stay, log_km, price_for_distance]
+    )
+
+
+def _against_list(measures: Column, routes: Indices, destinations: Indices) -> Column:
+    """The rows that `_AGAINST_LIST` names. Stacked, they need few calls of NumPy, which cost more than their work."""
+    above_least = _above_least(measures[_BY_LEAST])
+    return np.concatenate(
+        [
+            _above_least_of_route(measures[_BY_ROUTE], routes),
+            above_least,
+            _from_mean(measures[_BY_MEAN]),
+            _list_shape(destinations, days_after_first=above_least[-1]),
+            _share_cheaper(measures[_LOG_PRICE])[None],
+        ]
+    )
+
+
+def _leg_context(offers: Offers) -> Columns:
+    out, back = offers.outbound, offers.inbound
+    days, timed = np.array([offers.day, offers.return_day]), np.array([out.departure.timed, back.departure.timed])
+    minute = np.array([out.departure.local, back.departure.local]) - days * DAY
+    hour = np.where(timed, minute / 60, np.nan).astype(np.float32)
     angle, day = hour * (2 * np.pi / 24), weekday(days)
-    return {
-        f"{name}.hour_known": legs.departure.timed,
-        f"{name}.hour": hour - 13,
-        f"{name}.hour_sin": np.sin(angle),
-        f"{name}.hour_cos": np.cos(angle),
-        f"{name}.hour_sin2": np.sin(2 * angle),
-        f"{name}.hour_cos2": np.cos(2 * angle),
-        f"{name}.thursday_or_friday": (day == 3) | (day == 4),
-        f"{name}.saturday": day == 5,
-        f"{name}.sunday": day == 6,
-        f"{name}.duration_known": legs.minutes > 0,
-        f"{name}.stops_known": legs.stops >= 0,
+    twice = 2 * angle
+    both = {
+        "hour_known": timed,
+        "hour": hour - 13,
+        "hour_sin": np.sin(angle),
+        "hour_cos": np.cos(angle),
+        "hour_sin2": np.sin(twice),
+        "hour_cos2": np.cos(twice),
+        "thursday_or_friday": (day == 3) | (day == 4),
+        "saturday": day == 5,
+        "sunday": day == 6,
+        "duration_known": (out.minutes > 0, back.minutes > 0),
+        "stops_known": (out.stops >= 0, back.stops >= 0),
     }
+    return {f"{leg}.{name}": values[index] for index, leg in enumerate(_LEGS) for name, values in both.items()}
 
 
-def _trip_context(shortlist: Shortlist, offers: Offers, season: NDArray[np.float32]) -> Columns:
+def _trip_context(offers: Offers, relative: Columns, season: Column) -> Columns:
     days_away = np.maximum(offers.return_day - offers.day, 0)
-    between = np.log1p(np.maximum(offers.inbound.departure.local - offers.outbound.departure.local, 0) / 60)
-    size, destinations, days, share = shortlist.relative(_list_shape, offers.destination.rows, offers.day)
     return {
         "trip.round": offers.round_trip,
         "trip.stay_known": days_away >= 0,
@@ -90,15 +167,11 @@ def _trip_context(shortlist: Shortlist, offers: Offers, season: NDArray[np.float
         "trip.same_day": days_away == 0,
         "trip.next_day": days_away == 1,
         "trip.saturday_night": weekday(offers.day + 1) + days_away >= 7,
-        "trip.stay_against_list": shortlist.relative(_from_mean, between),
-        "trip.days_after_first": np.log1p(shortlist.relative(_above_least, offers.day)),
+        "trip.stay_against_list": relative["trip.stay_against_list"],
+        "trip.days_after_first": np.log1p(relative["days_after_first"]),
         "season.sin": np.sin(season),
         "season.cos": np.cos(season),
-        "list.size": size,
-        "list.destinations": destinations,
-        "list.days": days,
-        "list.destination_share": share,
-    }
+    } | {name: values for name, values in relative.items() if name.startswith("list.")}
 
 
 def _search_context(offers: Offers, query: Query, user: User) -> Columns:
@@ -119,57 +192,44 @@ def _search_context(offers: Offers, query: Query, user: User) -> Columns:
     }
 
 
-def _costs(shortlist: Shortlist, offers: Offers, routes: NDArray[np.intp], log_km: Column) -> Columns:
-    price, user, relative = np.log(offers.price), shortlist.user, shortlist.relative
-    minutes = np.array([offers.outbound.minutes, offers.inbound.minutes])
-    duration = np.log(minutes)
-    over_least = relative(_above_least, np.array([*duration, offers.outbound.stops, offers.inbound.stops, price]))
-    of_route, premium = relative(_lowest_of_route, np.array([*minutes, price]), routes), over_least[-1]
-    typical = np.log(amount(user.typical_price, "user.typical_price")) if user.typical_price is not None else np.nan
+def _costs(offers: Offers, user: User, relative: Columns) -> Columns:
+    premium = relative["price.over_cheapest"]
+    typical = np.nan if user.typical_price is None else amount(user.typical_price, "user.typical_price")
     changes = np.array([max(0, len(set(codes)) - 1) for codes in offers.carriers])
     costs = {
         "price.over_cheapest": premium,
         "price.over_cheapest_root": np.sqrt(premium + 0.01) - 0.1,
-        "price.rank": relative(_cheaper, offers.price),
-        "price.over_route": price - of_route[-1],
-        "place.price_for_distance": relative(_from_mean, price - FARE_EXPONENT * log_km),
-        "user.over_typical_price": np.maximum(price - typical, 0),
+        "price.rank": relative["price.rank"],
+        "price.over_route": relative["price.over_route"],
+        "place.price_for_distance": relative["place.price_for_distance"],
+        "user.over_typical_price": np.maximum(np.log(offers.price) - math.log(typical), 0),
         "carrier.changes": changes[offers.carrier_rows],
     }
-    for leg, name in enumerate(("outbound", "inbound")):
-        costs |= {
-            f"{name}.over_fastest": over_least[leg],
-            f"{name}.over_route": duration[leg] - np.log(of_route[leg]),
-            f"{name}.hours_over_route": (minutes[leg] - of_route[leg]) / 60,
-            f"{name}.stops_over_fewest": over_least[2 + leg],
-        }
+    for leg in _LEGS:
+        for name in ("over_fastest", "over_route", "hours_over_route", "stops_over_fewest"):
+            costs[f"{leg}.{name}"] = relative[f"{leg}.{name}"]
     return costs
 
 
 def flight_features(shortlist: Shortlist, offers: Offers) -> tuple[Columns, Columns]:
     """The context and the costs, with NaN where a value is missing."""
-    origins, destinations = offers.origin, offers.destination
-    pairs, routes = distinct(origins.rows * len(destinations.codes) + destinations.rows)
-    starts = [origins.distinct[index] for index in (pairs // len(destinations.codes)).tolist()]
-    ends = [destinations.distinct[index] for index in (pairs % len(destinations.codes)).tolist()]
-    start, end = (np.array([(each.latitude, each.longitude) for each in side]) for side in (starts, ends))
-    log_km = np.log(np.maximum(distance_km(start, end), 50))[routes]
-    domestic = np.array([bool(a.country) and a.country == b.country for a, b in zip(starts, ends, strict=True)])
-    season = (offers.day * (2 * np.pi / _YEAR)).astype(np.float32)
-    latitude = end[routes, 0] / 45
+    routes, (log_km, domestic, eastwards, latitude) = _routes(offers)
+    compared = shortlist.relative(_against_list, _measures(offers, log_km), routes, offers.destination.rows)
+    relative = dict(zip(_AGAINST_LIST, compared, strict=True))
+    season: Any = (offers.day * (2 * np.pi / _YEAR)).astype(np.float32)
     context = {
         "place.known": log_km > 0,
         "place.distance": log_km - 7,
-        "place.distance_against_list": shortlist.relative(_from_mean, log_km),
-        "place.domestic": domestic[routes],
-        "place.eastwards": ((end[:, 1] - start[:, 1] + 180) % 360 - 180)[routes] / 90,
+        "place.distance_against_list": relative["place.distance_against_list"],
+        "place.domestic": domestic,
+        "place.eastwards": eastwards,
         "place.from_equator": np.abs(latitude),
         "place.winter": latitude * np.cos(season),
     }
-    context |= _trip_context(shortlist, offers, season) | _search_context(offers, shortlist.query, shortlist.user)
-    context |= _leg_context("outbound", offers.outbound, offers.day)
-    context |= _leg_context("inbound", offers.inbound, offers.return_day)
-    return context, _costs(shortlist, offers, routes, log_km)
+    context |= _trip_context(offers, relative, season)
+    context |= _search_context(offers, shortlist.query, shortlist.user)
+    context |= _leg_context(offers)
+    return context, _costs(offers, shortlist.user, relative)
 
 
 @cache

@@ -1,17 +1,42 @@
-"""From scores to the order of a page: the query first, then diversity, and now and then a drawn order."""
+"""From scores to the order of a page.
 
-from typing import Any
+Boosts are added to the scores. Pins come first, then the offers that meet the query. Caps move some of those back,
+and last a guarantee brings an offer forward.
+"""
+
+from collections import Counter
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skydew.ranking.request import Diversity
+from skydew.answers import Notice
+from skydew.ranking.columns import Column, Indices, factorise
+from skydew.ranking.offers import Offers, listing
+from skydew.ranking.request import Diversity, Guarantee, Rules
 from skydew.ranking.shortlist import Shortlist
 
 Order = NDArray[np.intp]
+"""Rows, first place first."""
+Moves = dict[int, list[str]]
+"""By row, the rules and caps that moved it."""
 
 
-def _earlier_alike(groups: NDArray[Any]) -> Order:
+class _Cap(NamedTuple):
+    name: str
+    groups: Indices
+    most: float
+
+
+class _Promise(NamedTuple):
+    """A guarantee: one of `rows` is within the first `places`."""
+
+    name: str
+    rows: NDArray[np.bool_]
+    places: int
+
+
+def _earlier_alike(groups: NDArray[Any]) -> Indices:
     """How many places before each hold the same group."""
     by_group = groups.argsort(kind="stable")
     grouped, counts = groups[by_group], np.empty(len(groups), np.intp)
@@ -19,31 +44,151 @@ def _earlier_alike(groups: NDArray[Any]) -> Order:
     return counts
 
 
+def _past_caps(caps: list[_Cap], order: Order, tiers: Indices) -> NDArray[np.bool_]:
+    """[caps, places]: whether each place is past each cap, within its tier. One that is past a cap uses up no other."""
+    keys = [cap.groups[order] * (tiers.max() + 1) + tiers for cap in caps]
+    if len(caps) == 1:
+        return np.asarray(_earlier_alike(keys[0]) >= caps[0].most)[None]
+    first, second = caps
+    firsts, seconds, past = Counter[int](), Counter[int](), []
+    for one, other in zip(keys[0].tolist(), keys[1].tolist(), strict=True):
+        past.append((firsts[one] >= first.most, seconds[other] >= second.most))
+        if not any(past[-1]):
+            firsts[one] += 1
+            seconds[other] += 1
+    return np.array(past).T
+
+
+def _trips(offers: Offers) -> Indices:
+    parts = [offers.origin.city_numbers(), offers.destination.city_numbers(), offers.day, offers.return_day]
+    return np.unique(np.nan_to_num(parts), axis=1, return_inverse=True)[1].ravel()
+
+
+def _first_carriers(offers: Offers) -> Indices:
+    """An offer that names no carrier is a group of its own."""
+    names, groups = factorise([codes[0] if codes else "" for codes in offers.carriers])
+    unnamed = np.array([not codes for codes in offers.carriers])[offers.carrier_rows]
+    return np.where(unnamed, len(names) + np.arange(len(offers)), groups[offers.carrier_rows])
+
+
+def _cap_rounds(offers: Offers, diversity: Diversity) -> list[list[_Cap]]:
+    """Near-copies of a trip go first, so that they use up none of a city's or a carrier's room."""
+    copies, others = [], []
+    if diversity.max_per_trip:
+        copies.append(_Cap("max_per_trip", _trips(offers), diversity.max_per_trip))
+    if diversity.max_per_destination:
+        others.append(_Cap("max_per_destination", offers.destination.city_numbers(), diversity.max_per_destination))
+    if diversity.max_per_carrier:
+        others.append(_Cap("max_per_carrier", _first_carriers(offers), diversity.max_per_carrier))
+    return [caps for caps in (copies, others) if caps]
+
+
+def _is_due(waiting: list[tuple[int, int]], filled: int) -> bool:
+    """Whether a promised row must take the next place. `waiting` holds their last places and rows, soonest first."""
+    return any(last_place - filled <= count for count, (last_place, _) in enumerate(waiting, 1))
+
+
 class Page:
     """The fixed rules that order one search, whatever the scores."""
 
-    def __init__(self, shortlist: Shortlist, diversity: Diversity | None) -> None:
-        self._behind, offers = (shortlist.unmet > 0).astype(np.int8), shortlist.offers
-        self._caps: list[tuple[Order, float]] = []
-        if diversity and offers is not None:
-            cities = offers.destination.city_numbers()
-            if diversity.max_per_trip:
-                trips = [offers.origin.city_numbers(), cities, offers.day, np.nan_to_num(offers.return_day)]
-                numbers = np.ravel_multi_index(
-                    [each.astype(np.intp) for each in trips], (1 << 14, 1 << 14, 1 << 17, 1 << 17)
-                )
-                self._caps.append((np.unique(numbers, return_inverse=True)[1], diversity.max_per_trip))
-            if diversity.max_per_destination:
-                self._caps.append((cities, diversity.max_per_destination))
+    def __init__(self, shortlist: Shortlist, diversity: Diversity | None, rules: Rules | None = None) -> None:
+        self._shortlist = shortlist
+        self._behind = (shortlist.unmet > 0).astype(np.intp)
+        self.warnings: list[Notice] = []
+        self.boosts: Column | None = None
+        self._pins: list[int] = []
+        self._promises: list[_Promise] = []
+        self._cap_rounds = _cap_rounds(shortlist.offers, diversity) if diversity and shortlist.offers else []
+        if rules and (rules.pin or rules.boost):
+            self._read_ids(list(dict.fromkeys(map(str, rules.pin or ()))), rules.boost or {})
+        if rules and rules.guarantee:
+            self._read_guarantee(rules.guarantee)
 
-    def order(self, scores: NDArray[np.float64]) -> Order:
-        """Rows, first place first. An offer that one cap has moved back uses up no room under the next."""
+    def _read_ids(self, pins: list[str], boosts: dict[str, float]) -> None:
+        rows = {str(each.id): row for row, each in enumerate(self._shortlist.candidates)}
+        self._pins = [rows[name] for name in pins if name in rows]
+        if boosts:
+            self.boosts = np.array([boosts.get(str(each.id), 0.0) for each in self._shortlist.candidates])
+        if absent := [name for name in (*pins, *boosts) if name not in rows]:
+            self.warnings.append(Notice("unknown_id", f"rules name {listing(absent)}, which no offer has; ignored"))
+
+    def _read_guarantee(self, guarantee: Guarantee) -> None:
+        shortlist = self._shortlist
+        measures = {"cheapest": shortlist.prices, "fastest": shortlist.offers.minutes if shortlist.offers else None}
+        for name, measure in measures.items():
+            if not (places := getattr(guarantee, name)) or self._behind.all():
+                continue
+            values = np.where(self._behind, np.nan, np.nan if measure is None else measure)
+            if (best := values == np.fmin.reduce(values)).any():
+                self._promises.append(_Promise(f"guarantee.{name}", best, int(places)))
+            else:
+                message = f"rules.guarantee.{name} is not kept: the offers do not say which is the {name}"
+                self.warnings.append(Notice("broken_guarantee", message))
+
+    def boosted(self, scores: Column) -> Column:
+        return scores if self.boosts is None else scores + self.boosts
+
+    def order(self, scores: Column, moves: Moves | None = None) -> Order:
+        """Order by a model's own scores. `moves`, if given, is filled in."""
+        return self._arranged(self.boosted(scores), moves)
+
+    def drawn(self, scores: Column, temperature: float, rng: np.random.Generator) -> Order:
+        """From the Plackett-Luce model of `scores / temperature`, and then by the same rules."""
+        return self.order(scores + temperature * rng.gumbel(size=len(scores)))
+
+    def broken_promises(self, order: Order) -> list[Notice]:
+        return [
+            Notice("broken_guarantee", f"rules.{each.name} is not kept: pins or the other guarantee take its places")
+            for each in self._promises
+            if not each.rows[order[: each.places]].any()
+        ]
+
+    def _arranged(self, scores: Column, moves: Moves | None) -> Order:
         order = (-scores).argsort(kind="stable")
         tiers = self._behind[order]
-        for groups, cap in self._caps:
-            tiers = 2 * tiers + (_earlier_alike(4 * groups[order] + tiers) >= cap)
-        return order[tiers.argsort(kind="stable")]
+        if self._pins:
+            order = np.concatenate([self._pins, order[~np.isin(order, self._pins)]])
+            tiers = self._behind[order]
+            tiers[: len(self._pins)] = 0
+        order = order[tiers.argsort(kind="stable")]
+        if moves is not None:
+            moves |= {row: ["pin"] for row in self._pins}
+            for row in () if self.boosts is None else self.boosts.nonzero()[0].tolist():
+                moves.setdefault(row, []).append("boost")
+        if self._cap_rounds:
+            order = self._capped(order, np.sort(tiers), moves)
+        return self._promised(order, moves) if self._promises else order
 
-    def drawn(self, scores: NDArray[np.float64], temperature: float, rng: np.random.Generator) -> Order:
-        """From the Plackett-Luce model of `scores / temperature`, and then by the same rules."""
-        return self.order(scores / temperature + rng.gumbel(size=len(scores)))
+    def _capped(self, order: Order, tiers: Indices, moves: Moves | None) -> Order:
+        """Pins count towards a cap, but stay where they are."""
+        past_each: dict[str, NDArray[np.bool_]] = {}
+        for caps in self._cap_rounds:
+            past = _past_caps(caps, order, tiers)
+            past[:, : len(self._pins)] = False
+            tiers = 2 * tiers + past.any(axis=0)
+            past_each |= {cap.name: places for cap, places in zip(caps, past, strict=True)}
+        arranged = tiers.argsort(kind="stable")
+        if moves is not None:
+            fell = arranged.argsort() > np.arange(len(order))
+            for name, places in past_each.items():
+                for row in order[places & fell].tolist():
+                    moves.setdefault(row, []).append(name)
+        return order[arranged]
+
+    def _promised(self, order: Order, moves: Moves | None) -> Order:
+        """Each promised offer comes forward no further than it must. Of equals, it is the best placed."""
+        chosen = {each.name: int(order[each.rows[order].argmax()]) for each in self._promises}
+        before: list[int] = order.tolist()
+        last_places: dict[int, int] = {}
+        for each in sorted(self._promises, key=lambda each: (each.places, before.index(chosen[each.name]))):
+            last_places.setdefault(chosen[each.name], each.places)
+        waiting = [(last_place, row) for row, last_place in last_places.items() if row not in self._pins]
+        page, rest = before[: len(self._pins)], before[len(self._pins) :]
+        while waiting:
+            row = waiting[0][1] if _is_due(waiting, len(page)) else rest[0]
+            if moves is not None and len(page) < before.index(row):
+                moves.setdefault(row, []).extend(name for name, promised in chosen.items() if promised == row)
+            page.append(row)
+            rest.remove(row)
+            waiting = [pair for pair in waiting if pair[1] != row]
+        return np.array(page + rest)

@@ -1,15 +1,16 @@
-"""Airports and cities by IATA code, and countries by ISO 3166 code.
+"""Airports and cities by IATA code, countries by ISO 3166 code, and continents by name.
 
 A code such as DFW names both a city and one of its airports. In a query it means the city, and on an offer the airport.
 """
 
 from collections.abc import Iterable
 from functools import cache
+from math import asin, cos, nan, radians, sin, sqrt
 from typing import NamedTuple
 
 import airportsdata
-import numpy as np
-from numpy.typing import NDArray
+
+from skydew.ranking.continents import CONTINENTS, continents_of
 
 _EARTH_KM = 6371.0
 # Sold under these city codes, though IATA's list of multi-airport cities leaves them out.
@@ -20,7 +21,7 @@ WDH:ERS GOI:GOX BOM:NMI CMB:RML SIA:XIY CTU:TFU ULN:UBN KUL:SZB SIN:XSP MES:KNO 
 YEA:YEG"""
 # No airline flies to the airports of these codes, so on an offer too they mean the city.
 _ONLY_CITIES = frozenset({"ORL", "MKC", "FMY", "SAC", "SIA", "CAS", "MMA", "RTW", "MES", "REP", "ANK", "BAK", "IZM"})
-_COUNTRY_ALIASES = {"UK": "GB"}
+_ALIASES = {"UK": "GB"} | {name.replace(" ", joint): name for name in CONTINENTS for joint in ("_", "-", "")}
 # By time zone: they have ISO codes of their own, but the table has only their states'.
 _TERRITORIES = {
     "America/Puerto_Rico": "PR",
@@ -35,9 +36,9 @@ class Place(NamedTuple):
 
     city: str
     names: frozenset[str]
-    """The codes that a query finds it by: its own, its city's and its country's, and for a city its airports'."""
-    latitude: float = np.nan
-    longitude: float = np.nan
+    """The codes that a query finds it by: its own, its city's, country's and continent's, and a city's airports'."""
+    latitude: float = nan
+    longitude: float = nan
     country: str = ""
     zone: str = ""
     """Its time zone; empty for an unknown place."""
@@ -54,7 +55,8 @@ def _cities() -> dict[str, list[str]]:
 def known_places() -> dict[str, Place]:
     places = {}
     for code, each in airportsdata.load("IATA").items():
-        names = frozenset([code, each["country"], _TERRITORIES.get(each["tz"], code)])
+        continents = continents_of(each["country"], each["tz"])
+        names = frozenset([code, each["country"], _TERRITORIES.get(each["tz"], code), *continents])
         places[code] = Place(code, names, each["lat"], each["lon"], each["country"], each["tz"])
     for city, listed in _cities().items():
         members = [code for code in listed if code in places]
@@ -67,8 +69,9 @@ def known_places() -> dict[str, Place]:
 
 
 @cache
-def known_countries() -> frozenset[str]:
-    return frozenset(each.country for each in known_places().values()).union(_TERRITORIES.values())
+def known_regions() -> frozenset[str]:
+    """Countries and continents."""
+    return frozenset(each.country for each in known_places().values()).union(_TERRITORIES.values(), CONTINENTS)
 
 
 def tidy(code: str) -> str:
@@ -82,12 +85,12 @@ def place(code: str) -> Place:
 
 def asked_for(codes: Iterable[str]) -> set[str]:
     """A query's places, spelt as in `Place.names`."""
-    return {_COUNTRY_ALIASES.get(code, code) for code in map(tidy, codes)}
+    return {_ALIASES.get(code, code) for code in map(tidy, codes)}
 
 
-def distance_km(start: NDArray[np.float64], end: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Great-circle distances between [..., 2] latitudes and longitudes."""
-    start, end = np.radians(start), np.radians(end)
-    halves = np.sin((end - start) / 2) ** 2
-    chord = halves[..., 0] + np.cos(start[..., 0]) * np.cos(end[..., 0]) * halves[..., 1]
-    return np.asarray(2 * _EARTH_KM * np.arcsin(np.sqrt(np.minimum(chord, 1))))
+def distance_km(start: Place, end: Place) -> float:
+    """Along a great circle, by the haversine formula. NaN if a place is unknown."""
+    first, second = radians(start.latitude), radians(end.latitude)
+    apart = radians(end.longitude - start.longitude)
+    haversine = sin((second - first) / 2) ** 2 + cos(first) * cos(second) * sin(apart / 2) ** 2
+    return 2 * _EARTH_KM * asin(sqrt(min(haversine, 1)))

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,13 +11,18 @@ from numpy.typing import NDArray
 from skydew.answers import Notice
 from skydew.bundle import Bundle, StrPath
 from skydew.errors import BundleError, InvalidValueError
-from skydew.ranking.constraints import check_query, unmet_names
+from skydew.ranking.columns import Column
+from skydew.ranking.constraints import check_query, needing_flights, unmet_names
 from skydew.ranking.explanation import Explainer
+from skydew.ranking.exploring import gumbel_noise, is_explored
 from skydew.ranking.features import FeatureSpec, Matrix
-from skydew.ranking.page import Order, Page
-from skydew.ranking.places import known_countries
-from skydew.ranking.request import Query, RankRequest, User, parse
+from skydew.ranking.offers import listing
+from skydew.ranking.page import Moves, Order, Page
+from skydew.ranking.place_groups import PlaceGroups, groups_named, with_members
+from skydew.ranking.places import known_regions
+from skydew.ranking.request import Diversity, Query, RankRequest, User, parse
 from skydew.ranking.response import Ranked, RankResponse
+from skydew.ranking.sample import sample_search, with_sample_features
 from skydew.ranking.shortlist import Shortlist
 from skydew.runtime import Graph
 from skydew.stages import Stages
@@ -31,7 +36,8 @@ _TIE_BREAK = 1e-4
 class Scored(NamedTuple):
     shortlist: Shortlist
     matrix: Matrix
-    scores: NDArray[np.float64]
+    scores: Column
+    """The model's own, without boosts."""
     warnings: list[Notice]
 
 
@@ -43,6 +49,9 @@ class Ranking(NamedTuple):
     """None for a search with no candidates."""
     order: Order = np.empty(0, np.intp)
     """All rows of the shortlist, even those past `top_k`."""
+    place_groups: dict[str, list[str]] | None = None
+    """Those that the query named."""
+    may_be_journalled: bool = False
 
 
 def _by_id(ids: list[str]) -> list[int]:
@@ -54,11 +63,25 @@ def _by_id(ids: list[str]) -> list[int]:
     return order
 
 
-def _probabilities(scored: Scored) -> NDArray[np.float64]:
-    rows, probabilities = scored.shortlist.contenders, np.zeros(len(scored.scores))
-    odds = np.exp(scored.scores[rows] - scored.scores[rows].max())
-    probabilities[rows] = odds / odds.sum()
+def _probabilities(scores: Column, contenders: Order) -> Column:
+    odds = scores[contenders]
+    odds = np.exp(odds - odds.max())
+    probabilities = np.zeros(len(scores))
+    probabilities[contenders] = odds / odds.sum()
     return probabilities
+
+
+def _not_applied(shortlist: Shortlist, diversity: Diversity | None) -> list[Notice]:
+    """What a request asks in vain, because its candidates are no flights."""
+    if shortlist.offers is not None:
+        return []
+    names = [f"query.{name}" for name in needing_flights(shortlist.query)]
+    if shortlist.prices is None and shortlist.query.max_price is not None:
+        names.append("query.max_price")
+    if diversity and diversity != Diversity():
+        names.append("diversity")
+    message = f"not every offer has origin, destination, price and outbound, so {listing(names)} cannot be applied"
+    return [Notice("not_applied", message)] if names else []
 
 
 class Ranker:
@@ -70,42 +93,57 @@ class Ranker:
         # Always on the CPU: the graph takes less time than a copy to a GPU would.
         self.graph = Graph(bundle.graphs())
         self._explainer = Explainer(self.spec, self.infer)
-        known_countries()
+        known_regions()
 
     @classmethod
     def load(cls, bundle: StrPath | None = None) -> Self:
         """Load a bundle's folder, or the default ranker."""
         return cls(Bundle.of_task("ranker", bundle))
 
-    def rank(self, request: RankRequest | Mapping[str, Any] | bytes) -> RankResponse:
-        """Rank a `/rank` request: a model, a dict or JSON."""
-        return self.order(parse(request, RankRequest)).answer
+    def rank(
+        self, request: RankRequest | Mapping[str, Any] | bytes, place_groups: PlaceGroups | None = None
+    ) -> RankResponse:
+        """Rank a `/rank` request: a model, a dict or JSON. `place_groups` are names that its query may use."""
+        return self.order(parse(request, RankRequest), place_groups=place_groups).answer
 
-    def order(self, request: RankRequest, stages: Stages | None = None, temperature: float | None = None) -> Ranking:
-        """Rank a request that `parse` has checked. With a `temperature`, the order is drawn."""
-        query, user = request.query or Query(), request.user or User()
+    def reference_request(self) -> dict[str, Any]:
+        """The request that the budget is for, with the features that this bundle reads."""
+        return with_sample_features(sample_search(REFERENCE_CANDIDATES), self.spec)
+
+    def order(
+        self,
+        request: RankRequest,
+        stages: Stages | None = None,
+        temperature: float | None = None,
+        *,
+        explore_share: float = 1.0,
+        place_groups: PlaceGroups | None = None,
+    ) -> Ranking:
+        """Rank a request that `parse` has checked. With a `temperature`, that share of searches has its order drawn."""
+        query = request.query or Query()
         search_id = request.search_id if request.search_id or request.search_id == 0 else secrets.token_hex(12)
         if not request.candidates:
             check_query(query)
             return Ranking(RankResponse(self.model, [], [], search_id))
+        groups = groups_named(query, place_groups) if place_groups else {}
         numbers = _by_id([f"{each.id}" for each in request.candidates])
-        shortlist = Shortlist([request.candidates[number] for number in numbers], query, user, numbers)
-        scored, page = self.score(shortlist, stages), Page(shortlist, request.diversity)
-        order = (
-            page.drawn(scored.scores, temperature, np.random.default_rng())
-            if temperature
-            else page.order(scored.scores)
-        )
-        best, candidates = order[: int(request.top_k or len(order))], shortlist.candidates
-        columns: list[Any] = [
-            [candidates[row].id for row in best.tolist()],
-            scored.scores[best].tolist(),
-            _probabilities(scored)[best].tolist(),
-            [[*unmet_names(code)] for code in shortlist.unmet[best].tolist()],
-        ]
-        if request.explain:
-            columns.append(self._explanations(scored, best))
-        return Ranking(RankResponse(self.model, scored.warnings, list(map(Ranked, *columns)), search_id), scored, order)
+        candidates = [request.candidates[number] for number in numbers]
+        user = request.user or User()
+        shortlist = Shortlist(candidates, with_members(query, groups), user, numbers, self.spec.flights)
+        scored = self.score(shortlist, stages)
+
+        page, moves = Page(shortlist, request.diversity, request.rules), Moves()
+        noise: Column | float = 0.0
+        explored = bool(temperature) and is_explored(search_id, explore_share)
+        if temperature and explored:
+            noise = temperature * gumbel_noise(search_id, (str(each.id) for each in candidates))
+        order = page.order(scored.scores + noise, moves)
+
+        rows = self._rows(scored, page, order[: int(request.top_k or len(order))], moves, bool(request.explain))
+        warnings = scored.warnings + page.warnings + page.broken_promises(order)
+        warnings += _not_applied(shortlist, request.diversity)
+        answer = RankResponse(self.model, warnings, rows, search_id, explored)
+        return Ranking(answer, scored, order, groups or None, request.journal is not False)
 
     def score(self, shortlist: Shortlist, stages: Stages | None = None) -> Scored:
         matrix, warnings = self.spec.matrix(shortlist)
@@ -113,7 +151,8 @@ class Ranker:
             stages.lap("decode")
         scores, offers = self.infer(matrix).astype(np.float64), shortlist.offers
         if offers is not None and self.spec.flights:
-            scores -= _TIE_BREAK * (np.log(offers.price) - np.log(offers.price[shortlist.contenders].min()))
+            log_price = np.log(offers.price)
+            scores -= _TIE_BREAK * (log_price - log_price[shortlist.contenders].min())
         if stages:
             stages.lap("infer")
         return Scored(shortlist, matrix, scores, (offers.warnings if offers else []) + warnings)
@@ -121,8 +160,23 @@ class Ranker:
     def infer(self, matrix: Matrix) -> NDArray[np.float32]:
         return self.graph.run(features=matrix)[0]
 
-    def _explanations(self, scored: Scored, rows: Order) -> list[dict[str, float]]:
+    def _rows(self, scored: Scored, page: Page, best: Order, moves: Moves, explain: bool) -> list[Ranked]:
+        shortlist, scores, listed = scored.shortlist, page.boosted(scored.scores), best.tolist()
+        candidates = shortlist.candidates
+        columns: list[Any] = [
+            [candidates[row].id for row in listed],
+            scores[best].tolist(),
+            _probabilities(scores, shortlist.contenders)[best].tolist(),
+            map(list, map(unmet_names, shortlist.unmet[best].tolist())),
+            self._explanations(scored, best, page.boosts) if explain else repeat(None),
+            map(moves.get, listed) if moves else repeat(None),
+        ]
+        return list(map(Ranked, *columns))
+
+    def _explanations(self, scored: Scored, rows: Order, boosts: Column | None) -> list[dict[str, float]]:
         parts = self._explainer.parts(scored.matrix[rows], scored.matrix[scored.shortlist.contenders])
         tie_break = scored.scores[rows] - sum(parts.values())
         parts["price" if self.spec.flights else "base"] += tie_break
+        if boosts is not None:
+            parts["boost"] = boosts[rows]
         return [dict(zip(parts, row, strict=True)) for row in np.transpose(list(parts.values())).tolist()]

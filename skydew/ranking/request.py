@@ -14,6 +14,7 @@ _Parsed = TypeVar("_Parsed")
 
 Code = Annotated[str, Meta(min_length=1, max_length=16)]
 Codes = Annotated[list[Code], Meta(max_length=1000)]
+Places = Annotated[list[Annotated[str, Meta(min_length=1, max_length=64)]], Meta(max_length=10_000)]
 Time = Annotated[str, Meta(max_length=40, description="ISO 8601: local to its airport, with an offset, or a date.")]
 Amount = Annotated[float, Meta(gt=0)] | Annotated[str, Meta(max_length=40, description="A decimal, such as 120.58.")]
 Id = Annotated[str, Meta(max_length=1024)] | int
@@ -24,6 +25,10 @@ Limit = Annotated[int, Meta(ge=1)] | Annotated[float, Meta(ge=1, multiple_of=1)]
 Weekdays = Annotated[list[Code], Meta(max_length=64, description="mon, tue and so on.")]
 _Hour = Annotated[float, Meta(ge=0, le=24)]
 Hours = Annotated[tuple[_Hour, _Hour], Meta(description="First and last, in local time; [22, 6] passes midnight.")]
+Rates = Annotated[
+    dict[Code, Amount], Meta(max_length=1000, description="What one unit of each currency is worth in `currency`.")
+]
+_Boost = Annotated[float, Meta(ge=-1e6, le=1e6)]
 _Vector = Annotated[list[float], Meta(max_length=4096)]
 Features = Annotated[
     dict[str, float | str | bool | _Vector | None], Meta(description="Extra inputs that the bundle declares.")
@@ -53,24 +58,30 @@ class Outbound(Leg, kw_only=True):
 
 
 class Candidate(Part):
-    """An offer. Places are IATA airport or city codes."""
+    """An offer. Places are IATA airport or city codes.
+
+    `origin`, `destination`, `price` and `outbound` are required, unless the bundle reads only `features`.
+    """
 
     id: Id
-    origin: Code
-    destination: Code
-    price: Amount
-    outbound: Outbound
+    origin: Code | None = None
+    destination: Code | None = None
+    price: Amount | None = None
+    outbound: Outbound | None = None
     inbound: Leg | None = None
     currency: Code | None = None
     features: Features | None = None
 
 
 class Query(Part):
-    """What was searched for. Bounds are inclusive, and an empty list means any. Places may be countries."""
+    """What was searched for. Bounds are inclusive, and an empty list means any.
+
+    Places may also be countries, continents, or groups of `places.toml`.
+    """
 
     searched_on: date | None = None
-    origins: Codes | None = None
-    destinations: Codes | None = None
+    origins: Places | None = None
+    destinations: Places | None = None
     depart_from: date | None = None
     depart_to: date | None = None
     weekdays: Weekdays | None = None
@@ -83,7 +94,10 @@ class Query(Part):
     return_weekdays: Weekdays | None = None
     depart_hours: Hours | None = None
     return_hours: Hours | None = None
-    excluded_places: Codes | None = None
+    excluded_places: Places | None = None
+    exclude_carriers: Codes | None = None
+    max_duration_minutes: Annotated[float, Meta(gt=0, description="For each direction.")] | None = None
+    rates: Rates | None = None
 
 
 class User(Part):
@@ -102,10 +116,26 @@ class Diversity(Part):
 
     max_per_destination: Limit | None = None
     max_per_trip: Limit | None = None
+    max_per_carrier: Limit | None = None
+
+
+class Guarantee(Part):
+    """The cheapest, or the fastest, of the offers that meet the query is within the first so many."""
+
+    cheapest: Limit | None = None
+    fastest: Limit | None = None
+
+
+class Rules(Part):
+    """What the operator decides, whatever the model says."""
+
+    pin: Annotated[list[Id] | None, Meta(description="Ids that come first, in this order.")] = None
+    boost: Annotated[dict[str, _Boost] | None, Meta(description="By id, an amount to add to the score.")] = None
+    guarantee: Guarantee | None = None
 
 
 class RankRequest(Part):
-    """A search and its offers, all in one currency."""
+    """A search and its offers."""
 
     candidates: list[Candidate]
     query: Query | None = None
@@ -114,6 +144,8 @@ class RankRequest(Part):
     search_id: Annotated[Id | None, Meta(description="For `/feedback`; by default, one is made up.")] = None
     diversity: Diversity | None = None
     explain: Annotated[bool | None, Meta(description="Give each row the parts of its score.")] = None
+    rules: Rules | None = None
+    journal: Annotated[bool | None, Meta(description="False keeps no record of this search.")] = None
 
 
 def _reworded(error: msgspec.ValidationError) -> InvalidValueError:

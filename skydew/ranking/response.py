@@ -11,15 +11,19 @@ class Ranked(Answer, gc=False, omit_defaults=True):
     probability: float
     unmet: list[str]
     explanation: dict[str, float] | None = None
+    moved_by: list[str] | None = None
+    """The rules and caps that moved it, such as `pin` or `max_per_carrier`."""
 
 
 class RankResponse(Answer, eq=False):
-    """Candidates that meet the query come first, then those within `diversity`, then by score, then by id."""
+    """Pinned candidates come first, then those that meet the query, those within `diversity`, by score, and by id."""
 
     model: ModelId
     warnings: list[Notice]
     ranking: list[Ranked]
     search_id: str | int = ""
+    explored: bool = False
+    """Whether the order was drawn at random, to learn from."""
 
     def __eq__(self, other: object) -> bool:
         """Without `search_id`, which is made up anew for each answer."""

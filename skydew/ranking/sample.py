@@ -4,6 +4,8 @@ import random
 from datetime import datetime, timedelta
 from typing import Any
 
+from skydew.ranking.features import FeatureSpec
+
 _DESTINATIONS = "NRT KIX ICN BKK SIN HKG TPE SGN KUL MNL DPS HKT CTS OKA CJU HAN SYD DXB PVG CAN".split()  # noqa: SIM905
 _CARRIERS = ("CA", "MU", "CZ", "NH", "KE", "SQ", "TG", "CX")
 
@@ -38,3 +40,19 @@ def sample_search(count: int = 500, seed: int = 0) -> dict[str, Any]:
     query |= {"weekdays": ["thu"], "min_nights": 3, "max_nights": 5, "max_price": 3000, "currency": "CNY"}
     user = {"home_airport": "PEK", "recent_destinations": ["KIX"], "typical_price": 2200, "preferred_carriers": ["CA"]}
     return {"query": query, "user": user, "candidates": candidates}
+
+
+def with_sample_features(request: dict[str, Any], spec: FeatureSpec) -> dict[str, Any]:
+    """Give a request made-up values for the extra features that a bundle reads, so that its timing is fair."""
+    rng = random.Random(0)
+    holders = {"query": [request["query"]], "user": [request["user"]], "candidate": request["candidates"]}
+    for extra, kind in spec.extras.items():
+        scope, _, name = extra.partition(".")
+        for holder in holders[scope]:
+            value: Any = round(rng.gauss(0, 3), 2)
+            if kind == "category":
+                value = rng.choice(spec.categories[f"extra.{extra}"] or [None])
+            elif kind == "vector":
+                value = [value] * spec.lengths.get(extra, 1)
+            holder.setdefault("features", {})[name] = value
+    return request

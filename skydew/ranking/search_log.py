@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from skydew.errors import InvalidValueError
 from skydew.files import replacing
 from skydew.ranking.extras import folded
-from skydew.ranking.request import Amount, Candidate, Code, Diversity, Features, Leg, Outbound, Part, Query, User
+from skydew.ranking.request import Amount, Candidate, Code, Diversity, Features, Leg, Outbound, Part, Query, Rules, User
 from skydew.ranking.shortlist import Shortlist
 
 Flag = bool | Annotated[int, Meta(ge=0, le=1)] | Annotated[float, Meta(ge=0, le=1, multiple_of=1)] | None
 SERVED_SCORES = "served"
 """The column of scores that `skydew join` fills."""
-FLIGHT_FIELDS = ("origin", "destination", "price", "outbound")
 
 
 class LoggedCandidate(Part):
@@ -42,6 +41,8 @@ class LoggedCandidate(Part):
     """False for one that the user never had the chance to click."""
     scores: dict[str, float | None] | None = None
     """By the name of the model that gave each."""
+    value: float | None = None
+    """What its click and its booking were worth."""
 
 
 class Served(Part):
@@ -53,6 +54,8 @@ class Served(Part):
     """The chance that its order was drawn."""
     temperature: Annotated[float, Meta(gt=0)]
     drawn: bool
+    shares: dict[str, float] | None = None
+    """Each model's share of the users, if that is how this one was chosen."""
 
 
 class Search(Part):
@@ -65,17 +68,16 @@ class Search(Part):
     diversity: Diversity | None = None
     explain: bool | None = None
     served: Served | None = None
+    rules: Rules | None = None
+    journal: bool | None = None
 
     def parts(self) -> tuple[list[Candidate], Query, User]:
         return cast(list[Candidate], self.candidates), self.query or Query(), self.user or User()
 
     def shortlist(self) -> Shortlist:
-        first = self.candidates[0]
-        flights = first.features is None or any(each.price or each.outbound for each in self.candidates)
-        for index, each in enumerate(self.candidates if flights else ()):
-            if not (each.origin and each.destination and each.price and each.outbound):
-                missing = next(name for name in FLIGHT_FIELDS if not getattr(each, name))
-                raise InvalidValueError(f"candidates[{index}].{missing}: is required")
+        """A log that has some of a flight's fields must have them all, unless the service took it as it is."""
+        has_some = self.candidates[0].features is None or any(each.price or each.outbound for each in self.candidates)
+        flights = has_some and not self.served
         return Shortlist(*self.parts(), range(len(self.candidates)), flights)
 
     def column(self, name: str) -> NDArray[np.float64] | None:

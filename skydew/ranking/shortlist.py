@@ -6,22 +6,36 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skydew.ranking.columns import Column
 from skydew.ranking.constraints import broken, check_query
-from skydew.ranking.offers import Offers
+from skydew.ranking.offers import Offers, is_flight
+from skydew.ranking.prices import read_prices
 from skydew.ranking.request import Candidate, Query, User
 
 
 class Shortlist:
-    """`numbers` are the candidates' places in the request. Without `flights`, they have only `features`."""
+    """`numbers` are the candidates' places in the request.
+
+    With `flights`, each candidate must be one. Without, they are read as flights only if they all are.
+    """
 
     def __init__(
         self, candidates: Sequence[Candidate], query: Query, user: User, numbers: Sequence[int], flights: bool = True
     ) -> None:
         check_query(query)
-        self.candidates, self.query, self.user, self.numbers = candidates, query, user, numbers
-        self.offers = Offers(candidates, query, numbers) if flights else None
-        self.unmet = np.zeros(len(candidates), np.int64) if self.offers is None else broken(self.offers, query)
-        meeting = np.flatnonzero(self.unmet == 0)
+        self.candidates = candidates
+        self.query = query
+        self.user = user
+        self.numbers = numbers
+        self.offers = Offers(candidates, query, numbers) if flights or all(map(is_flight, candidates)) else None
+        self.prices: Column | None = None
+        """In the query's currency; None unless every candidate has one."""
+        if self.offers is not None:
+            self.prices = self.offers.price
+        elif all(each.price for each in candidates):
+            self.prices = read_prices(candidates, query, numbers)
+        self.unmet = broken(query, self.offers, self.prices, len(candidates))
+        (meeting,) = (self.unmet == 0).nonzero()
         self.contenders = meeting if len(meeting) else np.arange(len(candidates))
         """The rows that meet the query, or all where none does."""
 
@@ -32,5 +46,5 @@ class Shortlist:
         """Contenders are compared only with each other, so that the rest cannot move them. The rest, with all."""
         values, rows = compare(*columns), self.contenders
         if len(rows) < len(self.candidates):
-            values.T[rows] = compare(*[column.take(rows, axis=-1) for column in columns]).T
+            values[..., rows] = compare(*[column.take(rows, axis=-1) for column in columns])
         return values

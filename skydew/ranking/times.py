@@ -1,30 +1,33 @@
 """Columns of times, as minutes since 1970 on an airport's own clock. NaN is missing."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skydew.errors import InvalidValueError
-
-Column = NDArray[np.float64]
+from skydew.ranking.columns import Column, Indices, distinct, is_constant
 
 DAY = 1440
 _EPOCH, _MINUTE = datetime(1970, 1, 1), timedelta(minutes=1)
 _EARLIEST, _LATEST = 0, (datetime(2200, 1, 1) - _EPOCH) / _MINUTE
 # No zone changes its clocks and changes them back within this many minutes.
 _SPAN = 16 * DAY
+_MOST_SPANS = 32
+# By length, the places of the punctuation in 2027-01-07, 2027-01-07T08:20 and 2027-01-07T08:20:00.
+_PUNCTUATION = {10: {4: b"-", 7: b"-"}, 16: {4: b"-", 7: b"-", 13: b":"}, 19: {4: b"-", 7: b"-", 13: b":", 16: b":"}}
 
 
 class Zones(NamedTuple):
     """The time zone of each row: `names[rows]`, empty where unknown."""
 
     names: list[str]
-    rows: NDArray[np.intp]
+    rows: Indices
 
 
 class Times(NamedTuple):
@@ -32,8 +35,8 @@ class Times(NamedTuple):
     """Midnight, for a bare date."""
     timed: NDArray[np.bool_]
     """Whether the time of day is known."""
-    stated_utc: Column
-    """For times that came with an offset."""
+    stated_utc: Column | None = None
+    """For times that came with an offset; None if none did."""
 
 
 def day_number(day: date) -> int:
@@ -45,18 +48,24 @@ def weekday(days: Column) -> Column:
     return np.asarray(days + 3 - 7 * np.floor((days + 3) / 7))
 
 
-def distinct(keys: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """As `np.unique` with its inverse, for whole numbers. Where they lie close together, it need not sort."""
-    lowest = keys.min()
-    if keys.max() - lowest > 8 * len(keys):
-        return np.unique(keys, return_inverse=True)
-    offsets = keys - lowest
-    present = np.bincount(offsets) > 0
-    return present.nonzero()[0] + lowest, (present.cumsum() - 1)[offsets]
+def _read_alike(texts: Sequence[str | None]) -> Times | None:
+    """Read a column whose times all have the same plain spelling, or return None. That is the usual case."""
+    length, count = len(texts[0] or ""), len(texts)
+    if length not in _PUNCTUATION:
+        return None
+    try:
+        joined = ("\0".join(cast(list[str], texts)) + "\0").encode("ascii")
+        marks = _PUNCTUATION[length] | {length: b"\0"}
+        if any(joined[place :: length + 1] != mark * count for place, mark in marks.items()):
+            return None
+        seconds = np.frombuffer(joined, f"S{length + 1}").astype("datetime64[s]").view(np.int64)
+    except (TypeError, ValueError):
+        return None
+    return Times(seconds / 60, np.full(count, length > 10))
 
 
 def _read_plain(texts: list[str], times: Times) -> NDArray[np.bool_]:
-    """Fill in the usual spellings all at once. Returns the rows that are left."""
+    """Fill in the plain spellings all at once. Returns the rows that are left."""
     try:
         strings = np.fromiter(texts, "S20", len(texts))
         letters = strings.view(np.uint8).reshape(-1, 20)
@@ -65,34 +74,40 @@ def _read_plain(texts: list[str], times: Times) -> NDArray[np.bool_]:
         to_seconds = (letters[:, 16] == ord(":")) & (letters[:, 19] == 0)
         timed = dated & (letters[:, 13] == ord(":")) & (to_minutes | to_seconds)
         plain = timed | (dated & (letters[:, 10] == 0))
-        rows = slice(None) if plain.all() else plain
-        times.local[rows] = strings[rows].astype("datetime64[s]").view(np.int64) / 60
+        times.local[plain] = strings[plain].astype("datetime64[s]").view(np.int64) / 60
     except ValueError:
         return np.array([bool(text) for text in texts])
     times.timed[:] = timed
     return np.asarray(~plain & (letters[:, 0] != 0))
 
 
-def read_times(texts: list[str], zones: Zones, field: Callable[[int], str]) -> Times:
-    """Empty texts are missing. `field` names a row in errors."""
-    times = Times(np.full(len(texts), np.nan), np.zeros(len(texts), np.bool_), np.full(len(texts), np.nan))
-    if not any(texts):
-        return times
+def _read_mixed(texts: list[str], zones: Zones, field: Callable[[int], str]) -> Times:
+    stated_utc = np.full(len(texts), np.nan)
+    times = Times(stated_utc.copy(), np.zeros(len(texts), np.bool_), stated_utc)
     for row in np.flatnonzero(_read_plain(texts, times)).tolist():
         text = texts[row].strip().upper()
         try:
             moment = datetime.fromisoformat(text)
-            if offset_given := moment.tzinfo is not None:
-                times.stated_utc[row] = moment.timestamp() / 60
-            if offset_given and (zone := zones.names[zones.rows[row]]):
-                moment = moment.astimezone(ZoneInfo(zone))
+            if moment.tzinfo is not None:
+                stated_utc[row] = moment.timestamp() / 60
+                if zone := zones.names[zones.rows[row]]:
+                    moment = moment.astimezone(ZoneInfo(zone))
         except (ValueError, OverflowError) as error:
             raise InvalidValueError(
                 f"{field(row)}: {texts[row]!r} is not a date or time such as 2027-01-07T08:20"
             ) from error
         times.local[row] = (moment.replace(tzinfo=None) - _EPOCH) / _MINUTE
         times.timed[row] = len(text) > 10
-    for row in np.flatnonzero((times.local < _EARLIEST) | (times.local >= _LATEST))[:1].tolist():
+    return times
+
+
+def read_times(texts: list[str | None], zones: Zones, field: Callable[[int], str]) -> Times:
+    """Read ISO 8601 texts, of which empty ones are missing. `field` names a row in errors."""
+    if not texts[0] and is_constant(texts):
+        return Times(np.full(len(texts), np.nan), np.zeros(len(texts), np.bool_))
+    times = _read_alike(texts) or _read_mixed([text or "" for text in texts], zones, field)
+    if np.fmin.reduce(times.local) < _EARLIEST or np.fmax.reduce(times.local) >= _LATEST:
+        row = int(((times.local < _EARLIEST) | (times.local >= _LATEST)).argmax())
         raise InvalidValueError(f"{field(row)}: {texts[row]!r} is not between the years 1970 and 2199")
     return times
 
@@ -102,21 +117,38 @@ def _offset(zone: str, local: float) -> float:
 
 
 @lru_cache(maxsize=1 << 14)
-def _steady_offset(zone: str, span: int) -> float:
-    """NaN if the zone is unknown, or changes its clocks in this span."""
-    if not zone:
+def _steady_offset(zone: str, first: int, last: int) -> float:
+    """A zone's offset in the spans from `first` to `last`. NaN if it is unknown, or may change its clocks in them."""
+    if not zone or last - first > _MOST_SPANS:
         return np.nan
-    first = _offset(zone, span * _SPAN)
-    return first if first == _offset(zone, (span + 1) * _SPAN) else np.nan
+    offsets = {_offset(zone, span * _SPAN) for span in range(first, last + 2)}
+    return offsets.pop() if len(offsets) == 1 else np.nan
 
 
-def in_utc(times: Times, zones: Zones, rows: NDArray[np.intp]) -> Column:
-    """Of the given rows, which all have a date. NaN where the zone is unknown."""
-    local, zone, count = times.local[rows], zones.rows[rows], len(zones.names)
-    keys, inverse = distinct((local / _SPAN).astype(np.int64) * count + zone)
-    offsets = np.array([_steady_offset(zones.names[key % count], key // count) for key in keys.tolist()])[inverse]
+def _changing_offsets(local: Column, zones: Zones) -> Column:
+    """Span by span, and time by time in the span where the clocks change."""
+    names, count = zones.names, len(zones.names)
+    spans = (local / _SPAN).astype(np.intp)
+    keys, inverse = distinct(spans * count + zones.rows, (spans.max() + 1) * count)
+    offsets = np.array([_steady_offset(names[key % count], key // count, key // count) for key in keys.tolist()])
+    offsets = offsets[inverse]
     for row in np.flatnonzero(np.isnan(offsets)).tolist():
-        if name := zones.names[zone[row]]:
+        if name := names[zones.rows[row]]:
             offsets[row] = _offset(name, float(local[row]))
+    return offsets
+
+
+def in_utc(times: Times, zones: Zones, rows: Indices) -> Column:
+    """Convert the given rows, which all have a date. NaN where the zone is unknown."""
+    local, zone = times.local[rows], zones.rows[rows]
+    first, last = int(local.min() / _SPAN), int(local.max() / _SPAN)
+    steady = [_steady_offset(name, first, last) for name in zones.names]
+    offsets = np.array(steady)[zone]
+    if math.isnan(sum(steady)):
+        changing = np.isnan(offsets)
+        if changing.any():
+            offsets[changing] = _changing_offsets(local[changing], Zones(zones.names, zone[changing]))
+    if times.stated_utc is None:
+        return np.asarray(local - offsets)
     stated = times.stated_utc[rows]
     return np.where(np.isnan(stated), local - offsets, stated)

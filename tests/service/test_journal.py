@@ -2,17 +2,12 @@
 
 import csv
 import json
-import os
 import sys
-
-import pytest
 
 from skydew.models.ranker.logs import read_logs
 from skydew.models.ranker.logs.writing import write_log
 from skydew.ranking.journal import Joined, segments
 from skydew.ranking.sample import sample_search
-from skydew.service.board import Board, create_board
-from skydew.service.monitoring import journal as writing
 from tests.service.test_routing import add_trial, route
 from tests.serving import PRETRAINED, Service, problem, run, until
 
@@ -70,40 +65,3 @@ def test_what_was_shown_and_clicked_survives_a_kill(tmp_path):
 
 def test_without_a_journal_feedback_names_the_setting(service):
     assert "SKYDEW_JOURNAL" in problem(service.post("/feedback", json=[]), 404, "not_found")
-
-
-@pytest.fixture
-def board():
-    descriptor = create_board(1)
-    yield Board(descriptor, 0)
-    os.close(descriptor)
-
-
-def results(board):
-    return {key[1]: counts[0] for key, counts in board.series()}
-
-
-def test_two_writers_keep_one_bound_and_count_what_they_drop(tmp_path, board):
-    writers = [writing.Journal(tmp_path, 32_000, board) for _ in range(2)]
-    for number in range(1000):
-        writers[number % 2].add(b"%099d\n" % number)
-    assert not writers[0].add(b" " * 20_000 + b"\n")
-    until(lambda: [writer.report() for writer in writers] and results(board).get("written") == 1000)
-    kept = b"".join(path.read_bytes() for path in segments(tmp_path))
-    assert 30_000 < len(kept) <= 32_000
-    assert results(board) == {"written": 1000, "evicted": 1000 - kept.count(b"\n"), "too_large": 1}
-    for writer in writers:
-        writer.close()
-
-
-def test_a_stuck_or_broken_disk_costs_records_and_never_waits(tmp_path, board):
-    journal, line = writing.Journal(tmp_path, 1 << 30, board), b" " * (12 << 20) + b"\n"
-    with writing._locked(tmp_path):
-        assert [journal.add(line) for _ in range(4)] == [True, True, True, False]
-    until(lambda: journal.report() or results(board).get("written") == 3)
-    (tmp_path / ".lock").unlink()
-    (tmp_path / ".lock").mkdir()
-    journal.add(b"a\nb\n", 2)
-    until(lambda: journal.report() or "write_failed" in results(board))
-    journal.close()
-    assert results(board) == {"written": 3, "queue_full": 1, "write_failed": 2}

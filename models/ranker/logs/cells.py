@@ -1,5 +1,6 @@
 """The values of a table's cells, as spreadsheets and databases write them."""
 
+import json
 import re
 from datetime import date, datetime
 from typing import Any
@@ -14,7 +15,7 @@ _NUMERIC = re.compile(r"[-+]?[\d.,' \u00a0\u202f]*\d")
 # As a number, 007 would be another category in the log than in a request.
 _NUMERIC_CODE = re.compile(r"\d+(\.\d+){2,}|0\d+")
 _GROUPS = re.compile(r"(?<=\d)[' \u00a0\u202f](?=\d{3}(\D|$))")
-_CODE = re.compile(r"[^\s,;|\[\]{}\"']+")
+_CODE = re.compile(r"(?i:north|south) (?i:america)|[^\s,;|\[\]{}\"']+")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _VECTOR = re.compile(r"\[[-+\d.eE,\s]*\]")
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3, 3)
@@ -96,6 +97,25 @@ def day(value: Any) -> str:
 
 def codes(value: Any) -> list[str]:
     return [str(code) for code in value] if isinstance(value, list) else _CODE.findall(str(value))
+
+
+def _from_json(value: Any, kind: type, example: str) -> Any:
+    try:
+        found = json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, kind):
+        raise ValueError(f"is not JSON such as {example}")
+    return found
+
+
+def ids(value: Any) -> list[str]:
+    return [text(each) for each in _from_json(value, list, '["a1", "a2"]')]
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    """Parquet's maps come as lists of pairs."""
+    return dict(value if isinstance(value, list) else _from_json(value, dict, '{"name": 1.5}'))
 
 
 def numbers(value: Any) -> list[float]:

@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 
 from skydew.models.ranker.logs import cells
 
-_LEG: dict[str, Callable[..., Any]] = {
+_Converters = dict[str, Callable[..., Any]]
+
+
+def _all(convert: Callable[..., Any], *fields: str) -> _Converters:
+    return dict.fromkeys(fields, convert)
+
+
+_LEG: _Converters = {
     "departure": cells.time,
     "arrival": cells.time,
     "duration_minutes": cells.number,
@@ -16,22 +23,35 @@ _LEG: dict[str, Callable[..., Any]] = {
     "origin": cells.text,
     "destination": cells.text,
 }
-_FIELDS: dict[str, dict[str, Callable[..., Any]]] = {
+_FIELDS: dict[str, _Converters] = {
     "search": {"search_id": cells.text, "kind": cells.word, "top_k": cells.whole},
-    "diversity": dict.fromkeys(("max_per_destination", "max_per_trip"), cells.whole),
-    "served": dict.fromkeys(("model", "version"), cells.text)
-    | {"explore_share": cells.number, "temperature": cells.number, "drawn": cells.flag},
-    "query": dict.fromkeys(("searched_on", "depart_from", "depart_to"), cells.day)
-    | dict.fromkeys(("origins", "destinations", "weekdays", "return_weekdays", "excluded_places"), cells.codes)
-    | {"max_stops": cells.whole, "depart_hours": cells.numbers, "return_hours": cells.numbers}
-    | {"min_nights": cells.whole, "max_nights": cells.whole, "max_price": cells.number, "currency": cells.text},
-    "user": dict.fromkeys(("recent_destinations", "preferred_carriers"), cells.codes)
+    "diversity": _all(cells.whole, "max_per_destination", "max_per_trip", "max_per_carrier"),
+    "rules": {"pin": cells.ids, "boost": cells.mapping, "guarantee": cells.mapping},
+    "served": {
+        "model": cells.text,
+        "version": cells.text,
+        "explore_share": cells.number,
+        "temperature": cells.number,
+        "drawn": cells.flag,
+        "shares": cells.mapping,
+    },
+    "query": {
+        **_all(cells.day, "searched_on", "depart_from", "depart_to"),
+        **_all(cells.codes, "origins", "destinations", "excluded_places", "exclude_carriers"),
+        **_all(cells.codes, "weekdays", "return_weekdays"),
+        **_all(cells.numbers, "depart_hours", "return_hours"),
+        **_all(cells.whole, "max_stops", "min_nights", "max_nights"),
+        **_all(cells.number, "max_price", "max_duration_minutes"),
+        "currency": cells.text,
+        "rates": cells.mapping,
+    },
+    "user": _all(cells.codes, "recent_destinations", "preferred_carriers")
     | {"id": cells.text, "home_airport": cells.text, "typical_price": cells.number},
     "outbound": _LEG,
     "inbound": _LEG,
-    "candidate": dict.fromkeys(("id", "origin", "destination", "currency"), cells.text)
+    "candidate": _all(cells.text, "id", "origin", "destination", "currency")
     | {"clicked": cells.flag, "booked": cells.flag, "shown": cells.flag, "position": cells.whole}
-    | {"price": cells.number, "relevance": cells.number},
+    | {"price": cells.number, "relevance": cells.number, "value": cells.number},
 }
 _FEATURE = re.compile(r"(?:(query|user|candidate)[._ ])?features[._ ](.+)", re.IGNORECASE)
 _SCORES = re.compile(r"scores[._ ](.+)", re.IGNORECASE)
@@ -46,7 +66,7 @@ class Column(NamedTuple):
 
     @property
     def per_search(self) -> bool:
-        return self.part in ("search", "query", "user", "diversity", "served")
+        return self.part in ("search", "query", "user", "diversity", "rules", "served")
 
 
 def _squeezed(name: str) -> str:
@@ -58,7 +78,7 @@ _BY_NAME = {
     _squeezed(prefix + field): Column(part, field, convert)
     for part, fields in _FIELDS.items()
     for field, convert in fields.items()
-    for prefix in ([part] if fields is _LEG or part == "served" else [part, ""])
+    for prefix in ([part] if fields is _LEG or part in ("served", "rules") else [part, ""])
 }
 
 

@@ -19,12 +19,16 @@ from skydew.ranking.search_log import Search, write_json_lines
 
 _TYPES = {bool: pyarrow.bool_(), int: pyarrow.int64(), float: pyarrow.float64(), str: pyarrow.string()}
 _GROUP_ROWS = 20_000
+# Their keys and ids are free text, so they cannot be column names, or be joined by spaces.
+_AS_JSON = {"rules.pin", "rules.boost", "rules.guarantee", "query.rates", "served.shares"}
 
 
 def _flat(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     row: dict[str, Any] = {}
     for name, value in fields.items():
-        if isinstance(value, dict):
+        if prefix + name in _AS_JSON:
+            row[prefix + name] = msgspec.json.encode(value).decode()
+        elif isinstance(value, dict):
             row |= _flat(folded(value), f"{prefix}{name}.")
         elif isinstance(value, list | tuple):
             row[prefix + name] = " ".join(value) if all(isinstance(v, str) for v in value) else str(list(value))

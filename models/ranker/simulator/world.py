@@ -42,7 +42,6 @@ def world() -> World:
     codes = [code for group in groups for code in group]
     group = np.repeat(np.arange(3), [len(group) for group in groups])
     places = [place(code) for code in codes]
-    points = np.array([(each.latitude, each.longitude) for each in places])
     based = {entry[:2]: entry[3:].split(",") for entry in _AIRLINES.split()}
     charm = np.array([0.4, 0.0, 0.5])[group] + np.random.default_rng(_WORLD_SEED).normal(0, 0.6, len(codes))
     return World(
@@ -50,7 +49,7 @@ def world() -> World:
         np.array([3.0, 1.0, 0.8])[group],
         group == 2,
         charm,
-        points[:, 0],
-        distance_km(points[:, None], points),
+        np.array([each.latitude for each in places]),
+        np.array([[distance_km(start, end) for end in places] for start in places]),
         [based.get(each.country, []) for each in places],
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from scipy.special import softmax
 
 from skydew.ranking.page import Page
@@ -29,7 +30,10 @@ def test_a_cap_moves_back_only_what_is_past_it(ranker, count, seed, cap):
         seen[group := (bool(row.unmet), city[row.id])] += 1
         keys[row.id] = (bool(row.unmet), seen[group] > cap)
     capped = ranker.rank(request | {"diversity": {"max_per_destination": cap}}).ranking
-    assert capped == sorted(plain, key=lambda row: keys[row.id])
+    expected = sorted(plain, key=lambda row: keys[row.id])
+    assert [replace(row, moved_by=None) for row in capped] == expected
+    fell = [row.id for place, row in enumerate(expected) if place > plain.index(row)]
+    assert {row.id: row.moved_by for row in capped if row.moved_by} == {name: ["max_per_destination"] for name in fell}
     available = {city[row.id] for row in plain if not row.unmet}
     assert len({city[row.id] for row in capped[:10]}) >= min(len(available), -(-10 // cap))
 

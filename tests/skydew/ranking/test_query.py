@@ -6,8 +6,10 @@ import pytest
 
 from skydew import candidates_from
 from skydew.errors import InvalidValueError
+from skydew.ranking.continents import CONTINENTS
 from skydew.ranking.offers import Offers
-from skydew.ranking.places import place
+from skydew.ranking.place_groups import read_place_groups
+from skydew.ranking.places import known_places, place
 from skydew.ranking.request import Query, RankRequest, parse
 from tests.skydew.ranking.test_ranker import offer
 
@@ -31,6 +33,16 @@ ACROSS_THE_DATE_LINE = {"origin": "AKL", "destination": "HNL", "outbound": {"dep
         ({"destinations": ["KR"], "excluded_places": ["TYO"]}, {}, ["destinations", "excluded_places"]),
         ({"origins": ["PR"], "destinations": ["US"]}, {"origin": "SJU", "destination": "STT"}, []),
         ({"excluded_places": ["KR"]}, back(origin="ICN"), ["excluded_places"]),
+        ({"origins": ["Asia"], "destinations": ["europe"]}, {"destination": "LED"}, []),
+        ({"destinations": ["Europe"]}, {"destination": "VVO"}, ["destinations"]),
+        ({"origins": ["Europe"], "destinations": ["Asia"]}, {"origin": "IST", "destination": "AYT"}, []),
+        ({"destinations": ["NA"], "excluded_places": ["North America"]}, {"destination": "WDH"}, []),
+        ({"excluded_places": ["north_america"]}, {"destination": "CUN"}, ["excluded_places"]),
+        ({"exclude_carriers": ["nh"]}, back(carrier=["CA", "NH"]), ["exclude_carriers"]),
+        ({"exclude_carriers": ["NH"], "max_duration_minutes": 210}, back(), []),
+        ({"max_duration_minutes": 210}, back(duration_minutes=211), ["max_duration_minutes"]),
+        ({"currency": "EUR", "rates": {"usd": 1.1}, "max_price": 110}, {"currency": "USD"}, []),
+        ({"currency": "EUR", "rates": {"USD": "1.11"}, "max_price": 110}, {"currency": "USD"}, ["max_price"]),
         ({"max_stops": 0}, back(), []),
         ({"max_stops": 1.0}, back(stops=2.0), ["max_stops"]),
         ({"min_nights": 4.0, "return_weekdays": ["mon"]}, back(), []),
@@ -58,6 +70,37 @@ def test_unmet(ranker, query, fields, unmet):
     answer = ranker.rank({"query": query, "candidates": [offer(**fields)]})
     assert answer.ranking[0].unmet == unmet
     assert "unknown_place" not in [each.code for each in answer.warnings]
+
+
+def test_every_airport_is_on_a_continent():
+    assert not {each.country for each in known_places().values() if each.names.isdisjoint(CONTINENTS)}
+
+
+def test_an_operators_groups_of_places(ranker, tmp_path):
+    (path := tmp_path / "places.toml").write_text('\ufeffWarm = ["th", "DPS", "Oceania"]\nsun = ["OKA"]')
+    offers = [offer(id=code, destination=code) for code in ("BKK", "DPS", "NAN", "OKA", "SUN", "NRT")]
+    answer = ranker.rank({"query": {"destinations": ["warm", "sun"]}, "candidates": offers}, read_place_groups(path))
+    assert ({row.id for row in answer.ranking if row.unmet}, answer.warnings) == ({"SUN", "NRT"}, [])
+    assert "WARM" in ranker.rank({"query": {"destinations": ["warm"]}, "candidates": offers}).warnings[0].message
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [('warm = "TH"', "must be a list"), ('warm = ["Thailand"]', "'THAILAND' is no"), ('asia = ["TH"]', "already")],
+)
+def test_a_bad_group_is_named(tmp_path, text, message):
+    (tmp_path / "places.toml").write_text(text)
+    with pytest.raises(InvalidValueError, match=message):
+        read_place_groups(tmp_path / "places.toml")
+
+
+def test_mixed_currencies_rank_as_converted_ones(ranker):
+    mixed = [offer(id="a", currency="USD"), offer(id="b", price=650), offer(id="c", price=9000, currency="JPY")]
+    converted = [offer(id="a", price=700), offer(id="b", price=650), offer(id="c", price=450)]
+    query = {"currency": "CNY", "rates": {"USD": 7, "JPY": 0.05}}
+    assert ranker.rank({"query": query, "candidates": mixed}) == ranker.rank({"candidates": converted})
+    with pytest.raises(InvalidValueError, match=r"candidates\[2\].currency: 'JPY'.*query.rates"):
+        ranker.rank({"query": query | {"rates": {"USD": 7}}, "candidates": mixed})
 
 
 def test_an_airport_that_names_its_city_is_where_it_is():

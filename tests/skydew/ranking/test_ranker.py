@@ -132,6 +132,8 @@ def test_strangers_are_ranked_with_a_warning(ranker):
         ({"price": float("nan")}, r"candidates\[1\].price"),
         ({"currency": "USD"}, r"candidates\[1\].currency"),
         ({"prize": 3}, r"candidates\[1\].prize: unknown field"),
+        ({"price": None}, r"candidates\[1\].price: is required"),
+        ({"destination": None}, r"candidates\[1\].destination: is required"),
         ({"outbound": {}}, r"candidates\[1\].outbound.departure: is required"),
         ({"outbound": {"departure": "2027-02-30"}}, r"candidates\[1\].outbound.departure"),
     ],

@@ -1,0 +1,51 @@
+"""Lists of Python values as NumPy columns. A ranking spends much of its time here, so the usual cases come first."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from itertools import count
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Column = NDArray[np.float64]
+"""NaN is missing."""
+Indices = NDArray[np.intp]
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+def is_constant(values: Sequence[Any]) -> bool:
+    return bool(values[0] == values[-1] and values.count(values[0]) == len(values))
+
+
+def numbers(values: Sequence[Any]) -> Column:
+    """None is missing. Text raises a `TypeError`."""
+    if values[0] is None and is_constant(values):
+        return np.full(len(values), np.nan)
+    try:
+        return np.frombuffer(struct.pack(f"{len(values)}d", *values))
+    except struct.error:
+        if str in map(type, values):
+            raise TypeError("text among numbers") from None
+        return np.array(values, np.float64)
+
+
+def factorise(values: list[_Key]) -> tuple[list[_Key], Indices]:
+    """The distinct values, and each row's index among them."""
+    if is_constant(values):
+        return values[:1], np.zeros(len(values), np.intp)
+    indices: dict[_Key, int] = defaultdict(count().__next__)
+    rows = np.fromiter(map(indices.__getitem__, values), np.intp, len(values))
+    return list(indices), rows
+
+
+def distinct(keys: Indices, bound: int) -> tuple[Indices, Indices]:
+    """As `np.unique` with its inverse, for keys from 0 to below `bound`. With a low bound it need not sort."""
+    if bound > 8 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    present = np.bincount(keys).nonzero()[0]
+    index = np.empty(bound, np.intp)
+    index[present] = np.arange(len(present))
+    return present, index[keys]

@@ -1,0 +1,71 @@
+"""Which model ranked each recent search, and which searches were erased.
+
+Feedback may reach another process, or another replica, than its search did. So this is a small database in the
+journal's folder. It holds only digests of search ids, and is safe to delete.
+"""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from skydew.ranking.journal.lines import EventLine
+
+RECENT_FILE = ".recent.sqlite"
+ROW_BYTES = 64
+"""About what a row takes on disk."""
+
+
+class Source(NamedTuple):
+    model: str
+    version: str
+
+
+ERASED = Source("", "")
+
+
+def _digest(*parts: object) -> int:
+    text = "\0".join(map(str, parts)).encode(errors="replace")
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), signed=True)
+
+
+class Recent:
+    """Use it through `opened`, with the folder's lock held."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def remember(self, search_id: str | int, source: Source) -> None:
+        self._database.execute("INSERT OR REPLACE INTO recent VALUES (?, ?, ?)", (_digest(search_id), *source))
+
+    def source_of(self, search_id: str | int) -> Source | None:
+        query = "SELECT model, version FROM recent WHERE digest = ?"
+        row = self._database.execute(query, (_digest(search_id),)).fetchone()
+        return Source(*row) if row else None
+
+    def is_new(self, event: EventLine) -> bool:
+        """True only the first time that an event is met."""
+        digest = _digest(event.search_id, event.id, event.event)
+        return self._database.execute("INSERT OR IGNORE INTO recent VALUES (?, '', '')", (digest,)).rowcount > 0
+
+    def keep_latest(self, rows: int) -> None:
+        self._database.execute("DELETE FROM recent WHERE rowid <= (SELECT max(rowid) FROM recent) - ?", (rows,))
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[Recent]:
+    """Open it for one transaction. A fault is raised as an `OSError`, and a damaged database is deleted."""
+    path = folder / RECENT_FILE
+    try:
+        with closing(sqlite3.connect(path)) as database, database:
+            # Losing it costs only the labels of a metric, so nothing waits for the disk.
+            database.execute("PRAGMA synchronous = OFF")
+            database.execute("PRAGMA journal_mode = MEMORY")
+            database.execute("CREATE TABLE IF NOT EXISTS recent (digest INTEGER UNIQUE, model TEXT, version TEXT)")
+            yield Recent(database)
+    except sqlite3.Error as error:
+        if not isinstance(error, sqlite3.OperationalError):
+            path.unlink(missing_ok=True)
+        raise OSError(f"{path}: {error}") from error

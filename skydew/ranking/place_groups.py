@@ -1,0 +1,59 @@
+"""`places.toml`: the operator's own names for groups of places, such as `warm = ["TH", "DPS", "Oceania"]`."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from skydew.errors import InvalidValueError, naming
+from skydew.ranking.places import asked_for, known_regions, tidy
+from skydew.ranking.request import Query
+
+PLACES_FILE = "places.toml"
+PlaceGroups = Mapping[str, Sequence[str]]
+
+_PLACE_FIELDS = ("origins", "destinations", "excluded_places")
+
+
+def _check_group(name: str, members: object, names: list[str]) -> None:
+    if not (isinstance(members, list) and members and all(isinstance(each, str) for each in members)):
+        raise InvalidValueError(f'{name} must be a list of places, as in {name} = ["TH", "DPS"]')
+    if asked_for([name]) <= known_regions():
+        raise InvalidValueError(f"{name} already names a country or a continent; call the group something else")
+    if names.count(tidy(name)) > 1:
+        raise InvalidValueError(f"{name} is given twice, in different letter case")
+    # Any three letters may be an airport that is too new for the table.
+    if unknown := sorted(code for code in asked_for(members) - known_regions() if len(code) != 3):
+        raise InvalidValueError(f"{name}: {unknown[0]!r:.60} is no IATA code, country code or continent")
+
+
+def read_place_groups(path: Path) -> dict[str, list[str]]:
+    """Read and check the file. Without one there are no groups."""
+    try:
+        groups = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except (tomllib.TOMLDecodeError, UnicodeError, OSError, RecursionError) as error:
+        raise InvalidValueError(f"{path} cannot be read as TOML in UTF-8: {error}") from error
+    names = list(map(tidy, groups))
+    with naming(str(path)):
+        for name, members in groups.items():
+            _check_group(name, members, names)
+    return groups
+
+
+def groups_named(query: Query, groups: PlaceGroups) -> dict[str, list[str]]:
+    """The groups that a query names, by their tidy names."""
+    named = {tidy(name) for field in _PLACE_FIELDS for name in getattr(query, field) or ()}
+    return {tidy(name): list(members) for name, members in groups.items() if tidy(name) in named}
+
+
+def with_members(query: Query, groups: Mapping[str, list[str]]) -> Query:
+    """The query with each group replaced by its members. `groups` are those that `groups_named` gives."""
+    changes = {}
+    for field in _PLACE_FIELDS:
+        if groups and (names := getattr(query, field)):
+            members = (code for name in names for code in groups.get(tidy(name), [name]))
+            changes[field] = list(dict.fromkeys(members))
+    return replace(query, **changes)

@@ -1,0 +1,69 @@
+"""Candidates' prices, as numbers in one currency."""
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from skydew.errors import InvalidValueError
+from skydew.ranking.columns import Column, factorise, numbers
+from skydew.ranking.places import tidy
+from skydew.ranking.request import Candidate, Query
+
+_DECIMAL = re.compile(r"\s*[0-9]+(\.[0-9]*)?\s*")
+
+
+def amount(value: float | str | None, field: str) -> float:
+    """A positive number, which may come as text."""
+    if value is None:
+        raise InvalidValueError(f"{field}: is required")
+    number = float(value) if not isinstance(value, str) or _DECIMAL.fullmatch(value) else math.nan
+    if not 0 < number < math.inf:
+        raise InvalidValueError(f"{field}: {value!r} is not a positive number such as 120.58")
+    return number
+
+
+def read_rates(query: Query) -> dict[str, float]:
+    """What one unit of each currency is worth in the query's."""
+    if not query.rates:
+        return {}
+    if not query.currency:
+        raise InvalidValueError("query.rates: needs query.currency, the currency that they convert to")
+    rates = {tidy(code): amount(rate, f"query.rates.{code}") for code, rate in query.rates.items()}
+    if rates.get(tidy(query.currency), 1) != 1:
+        raise InvalidValueError(f"query.rates.{query.currency}: must be 1, since that is query.currency")
+    return rates
+
+
+def _as_stated(candidates: Sequence[Candidate], places: Sequence[int]) -> Column:
+    given = [each.price for each in candidates]
+    with suppress(TypeError):  # Some are text.
+        prices = numbers(given)
+        if np.isfinite(prices).all():
+            return prices
+    try:
+        return np.array([amount(price, "") for price in given])
+    except InvalidValueError:  # Again, to name the field.
+        return np.array([amount(price, f"candidates[{places[row]}].price") for row, price in enumerate(given)])
+
+
+def read_prices(candidates: Sequence[Candidate], query: Query, places: Sequence[int]) -> Column:
+    """In the query's currency, or else the first that is named. `places` are the candidates' own in the request."""
+    prices = _as_stated(candidates, places)
+    currencies, rows = factorise([each.currency for each in candidates])
+    own = query.currency or next(filter(None, currencies), "")
+    if all(not each or tidy(each) == tidy(own) for each in currencies):
+        return prices
+    rates = read_rates(query) | {tidy(own): 1.0}
+    factors = np.array([rates.get(tidy(each or own), np.nan) for each in currencies])[rows]
+    with np.errstate(over="ignore"):
+        # Rounded, so that 100 at a rate of 1.1 is not a hair above a limit of 110.
+        converted = np.array([float(f"{price:.14g}") for price in (prices * factors).tolist()])
+    for row in np.flatnonzero(~((converted > 0) & (converted < np.inf)))[:1].tolist():
+        raise InvalidValueError(
+            f"candidates[{places[row]}].currency: {candidates[row].currency!r} is not the request's {own!r}; "
+            "convert all prices to one currency, or give query.currency and a usable rate in query.rates"
+        )
+    return converted
