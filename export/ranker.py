@@ -13,11 +13,11 @@ from skydew.export.graphs import to_onnx
 from skydew.export.writing import Built, assemble
 from skydew.models.checkpoint import Checkpoint
 from skydew.models.ranker.metrics import means
-from skydew.models.ranker.network import RankerNetwork
+from skydew.models.ranker.network import RankerNetwork, torch_scorer
 from skydew.models.ranker.recipe import RankerRecipe
 from skydew.models.ranker.splits import Splits, split
 from skydew.models.ranker.store import LABELS
-from skydew.models.ranker.training import score_rows, torch_scorer
+from skydew.models.ranker.training import score_rows
 from skydew.ranking.distribution import Watched
 from skydew.ranking.features import FeatureSpec, Matrix
 from skydew.ranking.ranker import REFERENCE_CANDIDATES, Ranker
@@ -40,7 +40,7 @@ class _ScoresOnly(nn.Module):
 def _training_rows(splits: Splits, recipe: RankerRecipe) -> Matrix:
     """Every search counts alike, whatever its length, as it does in the service."""
     rng = np.random.default_rng(0)
-    searches = np.union1d(splits.train, splits.exact) if recipe.data.exact_share else splits.train
+    searches = splits.learnt_from(recipe)
     chosen = splits.store.read(np.sort(rng.permutation(searches)[:_DESCRIBED_SEARCHES]), unshown=True)
     return np.concatenate([rows[rng.integers(len(rows), size=_ROWS_OF_EACH), :-LABELS] for rows in chosen])
 

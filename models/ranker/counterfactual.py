@@ -2,11 +2,13 @@
 
 A click on offer i counts `e(rank of i under the model) / Σₖ e(k)·π₀(i, k)`. Here `π₀(i, k)` is the chance that the
 served policy put i at rank k, by drawing again from the logged scores, and `e(k)` the chance that k is looked at.
+Every order, the model's too, is under the search's own rules and caps.
 The drawn orders reveal `e`: a click on i happens at rank k in proportion to `π₀(i, k)·e(k)`, however good i is.
 """
 
 import zlib
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 
 from skydew.errors import InvalidValueError
 from skydew.ranking.page import Order, Page
+from skydew.ranking.ranker import Ranker
 from skydew.ranking.search_log import SERVED_SCORES, Search
 from skydew.ranking.shortlist import Shortlist
 
@@ -26,6 +29,12 @@ _DRAWS, _RESAMPLES = 100, 1000
 _BUCKETS = 1024
 # e(k) = (1 + k / scale) ** -power, from k = 0. The first is assumed where no order was drawn.
 _SCALES, _POWERS = np.array([(1, 1), *((s, p) for s in (1, 2, 4, 8, 16) for p in np.geomspace(0.1, 3, 24))]).T
+
+
+def scores_of(ranker: Ranker, shortlist: Shortlist) -> Floats:
+    if shortlist.offers is None and ranker.spec.flights:
+        raise InvalidValueError("the search has only features, but this bundle ranks flights")
+    return ranker.score(shortlist).scores
 
 
 def _ranks(order: Order) -> Order:
@@ -95,7 +104,9 @@ class Counterfactual:
             for name, sums in self._earned.items()
         }
         logged, model, *rival = means
-        means["gain"] = means[model] - means[rival[0] if rival else logged]
+        before = means[rival[0] if rival else logged]
+        means["gain"] = means[model] - before
+        lifts = (means["gain"] / np.maximum(before, 1e-300)).T
 
         def interval(values: Floats) -> dict[str, float]:
             low, high = np.percentile(values[1:], [2.5, 97.5])
@@ -108,8 +119,19 @@ class Counterfactual:
             "per_search": {
                 name: dict(zip(_REWARDS, map(interval, each.T), strict=True)) for name, each in means.items()
             },
+            "lift": {name: interval(lifts[k]) if before[:, k].all() else None for k, name in enumerate(_REWARDS)},
             "clicks": int(self._earned[LOGGED][:, 0, 0].sum()),
             "effective_clicks": float(self._earned[model][:, 0, best].sum() ** 2 / max(self._squares[best], 1e-300)),
             "support": float(self._supported[best] / self._exposure[best]),
             "examination": {"scale": float(_SCALES[best]), "power": float(_POWERS[best])},
         }
+
+
+def modelled_lift(searches: Iterable[Search], model: Ranker, rival: Ranker) -> dict[str, Any]:
+    """How much more of each reward a model would have earned than its rival, as a share of the rival's."""
+    found = Counterfactual()
+    for search in searches:
+        shortlist, rankers = search.shortlist(), {"model": model, "rival": rival} if search.gains().any() else {}
+        found.add(search, shortlist, {name: scores_of(ranker, shortlist) for name, ranker in rankers.items()})
+    report = found.report()
+    return dict(report["lift"]) if report else dict.fromkeys(_REWARDS)

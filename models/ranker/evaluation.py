@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from skydew.errors import InvalidValueError, naming
-from skydew.models.ranker.counterfactual import Counterfactual, Floats
+from skydew.models.ranker.counterfactual import Counterfactual, Floats, scores_of
 from skydew.models.ranker.logs import read_logs
 from skydew.models.ranker.metrics import NAMES, estimates, search_metrics
 from skydew.ranking.ranker import Ranker
@@ -20,18 +20,17 @@ Rival = Ranker | str | None
 """A bundle, or the name of a column of scores; by default, cheapest first."""
 
 _CHEAPEST = "cheapest first"
-
-
-def _scores_of(ranker: Ranker, shortlist: Shortlist) -> Floats:
-    if shortlist.offers is None and ranker.spec.flights:
-        raise InvalidValueError("the search has only features, but this bundle ranks flights")
-    return ranker.score(shortlist).scores
+_BIAS = (
+    "These clicks are biased towards the order that was served, since people click what they see first. NDCG, Hit@3, "
+    "MRR and AUC favour the model that served it, and may show no gain for a better one. Judge by the estimate of "
+    "clicks per search, and confirm it with a canary and `skydew experiment`."
+)
 
 
 def _orders(ranker: Ranker, rival: Rival, search: Search, shortlist: Shortlist) -> dict[str, Floats]:
-    orders = {"model": _scores_of(ranker, shortlist)}
+    orders = {"model": scores_of(ranker, shortlist)}
     if rival is not None:
-        scores = search.column(rival) if isinstance(rival, str) else _scores_of(rival, shortlist)
+        scores = search.column(rival) if isinstance(rival, str) else scores_of(rival, shortlist)
         if scores is None:
             raise InvalidValueError(f"{rival} is neither a bundle's folder nor a column scores.NAME of this search")
         orders["rival"] = scores
@@ -51,8 +50,8 @@ def evaluate(ranker: Ranker, logs: Sequence[Path], kind: str = "all", rival: Riv
             orders = _orders(ranker, rival, search, shortlist) if gains.any() else {}
             if search.served:
                 counterfactual.add(search, shortlist, orders)
-        if orders and rival is None and shortlist.offers is not None:
-            orders[_CHEAPEST] = -np.log(shortlist.offers.price)
+        if orders and rival is None and shortlist.prices is not None:
+            orders[_CHEAPEST] = -np.log(shortlist.prices)
         shown = search.shown(gains)
         for name, scores in orders.items():
             ordered = scores - (shortlist.unmet > 0) * (np.ptp(scores) + 1)
@@ -64,5 +63,7 @@ def evaluate(ranker: Ranker, logs: Sequence[Path], kind: str = "all", rival: Riv
     if others and len(others[0]) == len(model):
         tables["difference"] = model - others[0]
     orders_found = {name: {k: v._asdict() for k, v in estimates(table).items()} for name, table in tables.items()}
-    found = {"searches": searches, "scored": len(model), "orders": orders_found}
-    return found | ({"would_earn": earned} if (earned := counterfactual.report()) else {})
+    found: dict[str, Any] = {"searches": searches, "scored": len(model), "orders": orders_found}
+    if earned := counterfactual.report():
+        found |= {"would_earn": earned, "warnings": [_BIAS]}
+    return found

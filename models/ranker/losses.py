@@ -14,12 +14,16 @@ def _log_probabilities(scores: Tensor, mask: Tensor) -> Tensor:
     return scores.masked_fill(~mask, -torch.inf).log_softmax(dim=1).masked_fill(~mask, 0)
 
 
-def base_loss(scores: Tensor, gains: Tensor, mask: Tensor) -> Tensor:
-    """Cross-entropy against each search's share of gains, averaged over searches that have any."""
+def choice_loss(scores: Tensor, gains: Tensor, mask: Tensor) -> Tensor:
+    """[B]: cross-entropy against each search's share of gains, and 0 for a search that has none."""
     gains = gains * mask
-    totals = gains.sum(dim=1, keepdim=True)
-    losses = -(gains / totals.clamp(min=1e-9) * _log_probabilities(scores, mask)).sum()
-    return losses / normaliser((totals > 0).sum())
+    shares = gains / gains.sum(dim=1, keepdim=True).clamp(min=1e-9)
+    return -(shares * _log_probabilities(scores, mask)).sum(dim=1)
+
+
+def base_loss(scores: Tensor, gains: Tensor, mask: Tensor) -> Tensor:
+    """`choice_loss`, averaged over the searches that have any gain."""
+    return choice_loss(scores, gains, mask).sum() / normaliser(((gains * mask).sum(dim=1) > 0).sum())
 
 
 def soft_loss(student: Tensor, teacher: Tensor, mask: Tensor, temperature: float) -> Tensor:

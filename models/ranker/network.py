@@ -1,14 +1,18 @@
 """The ranking network."""
 
+from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from skydew.models.checkpoint import Checkpoint
 from skydew.models.ranker.recipe import Architecture
-from skydew.ranking.features import FeatureSpec
+from skydew.ranking.features import FeatureSpec, Matrix
+
+Scorer = Callable[[Matrix], NDArray[Any]]
 
 _CLIP = 6.0
 _MIN_WEIGHT, _MAX_WEIGHT = 1e-3, 20.0
@@ -87,3 +91,12 @@ class RankerNetwork(nn.Module):
         weights = (outputs[:, 1:].clamp(max=_MAX_WEIGHT).exp() + (1 + _MIN_WEIGHT)).log()
         penalties = weights * numbers[:, self.free_columns :]
         return Scored(outputs[:, 0] - penalties.sum(dim=1), torch.cat([hidden, penalties], dim=1))
+
+
+def torch_scorer(network: RankerNetwork) -> Scorer:
+    @torch.no_grad()
+    def score(matrix: Matrix) -> NDArray[Any]:
+        scores: NDArray[Any] = network(torch.from_numpy(matrix).to(network.scale.device)).scores.cpu().numpy()
+        return scores
+
+    return score

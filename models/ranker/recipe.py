@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveInt, model_validator
 
+from skydew.bundle import MANIFEST_FILE
 from skydew.models.recipe import BaseRecipe, Provenance
 from skydew.validation import StrictModel
 
@@ -86,13 +87,19 @@ class Feedback(StrictModel):
     """How often a search loses each optional group of features, so that requests may omit them."""
 
 
-class Distillation(StrictModel):
-    """SkyDistill. A weight of 0 switches its term off."""
+SOFT_TERM_ALONE = {"soft_weight": 6.0, "pair_weight": 0.0, "temperature": 1.0, "gamma": 0.0}
+"""The defaults for a teacher that gives only scores. They were chosen by cross-validation on real logs."""
 
+
+class Distillation(StrictModel):
+    """SkyDistill. A weight of 0 switches its term off. Only a checkpoint has hidden vectors, for the hint term."""
+
+    ensemble: bool = False
+    """Train a teacher first, of a network and boosted trees, in folds of the logs."""
     teacher: Path | None = None
-    """The teacher's checkpoint."""
+    """A checkpoint, or the folder of a bundle such as an imported one. It takes the place of the ensemble."""
     scores: str | None = None
-    """In its place, a column `scores.NAME` of the logs, as logits. It has no hidden vectors, so no hint term."""
+    """A column `scores.NAME` of the logs, as logits. It too takes the place of the ensemble."""
     soft_weight: NonNegativeFloat = 1.0
     """Of the divergence from the teacher's softmax over the list."""
     hint_weight: NonNegativeFloat = 0.01
@@ -108,9 +115,19 @@ class Distillation(StrictModel):
 
     @model_validator(mode="after")
     def _has_one_teacher(self) -> Self:
-        if (self.teacher is None) == (self.scores is None):
-            raise ValueError("give either teacher, a checkpoint, or scores, a column of the logs")
+        if self.teacher and self.scores:
+            raise ValueError("give either teacher, a checkpoint or a bundle, or scores, a column of the logs")
+        if not (self.teacher or self.scores or self.ensemble):
+            raise ValueError("set ensemble = true, or give teacher, a checkpoint or a bundle, or scores, a column")
         return self
+
+    @property
+    def teaching_bundle(self) -> Path | None:
+        return self.teacher if self.teacher and (self.teacher / MANIFEST_FILE).is_file() else None
+
+    @property
+    def teaching_checkpoint(self) -> Path | None:
+        return None if self.teaching_bundle else self.teacher
 
 
 class RankerRecipe(BaseRecipe):

@@ -1,40 +1,25 @@
 """The student with all that only training needs: teacher, projection, position bias, auxiliary heads."""
 
-from typing import NamedTuple, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from skydew.models.distributed import normaliser
+from skydew.models.ranker.batches import Batch
 from skydew.models.ranker.losses import base_loss, confidence, hint_loss, pair_loss, soft_loss
 from skydew.models.ranker.network import RankerNetwork, Scored
 from skydew.models.ranker.recipe import Distillation, Feedback
 from skydew.models.ranker.widening import Narrowed
 
-
-class Batch(NamedTuple):
-    """The real candidates of B searches, one search after another."""
-
-    features: Tensor
-    gains: Tensor
-    clicked: Tensor
-    booked: Tensor
-    position: Tensor
-    """As shown, from 0; -1 where unknown."""
-    taught: Tensor
-    """The scores of a teacher's column; NaN in a search that has none."""
-    mask: Tensor
-    """[B, N]: where the candidates go when padded."""
-
-    def padded(self, values: Tensor) -> Tensor:
-        return values.new_zeros(self.mask.shape).masked_scatter(self.mask, values)
+POSITION_RAMPS = 7
 
 
-def _position_basis(position: Tensor) -> Tensor:
+def position_basis(position: Tensor) -> Tensor:
     """Ramps between positions 1, 2, 4, ... 128, so the bias is piecewise linear in log position."""
     octaves = (position.clamp(min=0) + 1).log2()[:, None]
-    return (octaves - torch.arange(7, device=position.device)).clamp(0, 1)
+    return (octaves - torch.arange(POSITION_RAMPS, device=position.device)).clamp(0, 1)
 
 
 class RankerTraining(nn.Module):
@@ -50,7 +35,7 @@ class RankerTraining(nn.Module):
         super().__init__()
         self.student, self.teacher = student, teacher
         self._feedback, self._settings = feedback, settings
-        self.position_bias = nn.Parameter(torch.zeros(7)) if feedback.position_bias else None
+        self.position_bias = nn.Parameter(torch.zeros(POSITION_RAMPS)) if feedback.position_bias else None
         self.auxiliary = nn.Linear(student.hidden_size + 1, 2) if feedback.auxiliary_weight else None
         if self.auxiliary:
             nn.init.constant_(self.auxiliary.bias, -4.0)
@@ -84,7 +69,7 @@ class RankerTraining(nn.Module):
     def _feedback_terms(self, student: Scored, batch: Batch) -> dict[str, Tensor]:
         bias = torch.zeros_like(student.scores)
         if self.position_bias is not None:
-            bias = _position_basis(batch.position) @ self.position_bias
+            bias = position_basis(batch.position) @ self.position_bias
         terms = {"base": base_loss(batch.padded(student.scores + bias), batch.padded(batch.gains), batch.mask)}
         if self.auxiliary:
             logits = self.auxiliary(torch.cat([student.hidden, bias[:, None]], dim=1))

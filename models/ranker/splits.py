@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from skydew.errors import InvalidValueError
 from skydew.models.ranker.recipe import RankerRecipe
-from skydew.models.ranker.store import UNDATED, Store
+from skydew.models.ranker.store import UNDATED, Store, Teacher
 from skydew.ranking.features import FeatureSpec
 
 CACHE_FOLDER = "feature-cache"
@@ -22,6 +22,9 @@ class Splits(NamedTuple):
     validation_store: Store
     validation: NDArray[np.intp]
 
+    def learnt_from(self, recipe: RankerRecipe) -> NDArray[np.intp]:
+        return np.union1d(self.train, self.exact) if recipe.data.exact_share else self.train
+
 
 def latest(days: NDArray[np.int64], share: float) -> NDArray[np.bool_]:
     """The last `share` of searches, in whole days. Without days to tell them apart, the log's order is time."""
@@ -31,9 +34,9 @@ def latest(days: NDArray[np.int64], share: float) -> NDArray[np.bool_]:
     return np.asarray(days >= max(dated[int(len(dated) * (1 - share))], dated[0] + 1))
 
 
-def split(recipe: RankerRecipe, spec: FeatureSpec) -> Splits:
+def split(recipe: RankerRecipe, spec: FeatureSpec, teacher: Teacher = None) -> Splits:
     data, cache = recipe.data, recipe.run_folder.parent / CACHE_FOLDER
-    store = Store(data.logs, spec, cache, recipe.distillation.scores if recipe.distillation else None)
+    store = Store(data.logs, spec, cache, teacher)
     if data.validation:
         other, held = Store(data.validation, spec, cache), np.zeros(len(store.days), np.bool_)
         validation = np.flatnonzero(other.of_kind(data.kind))

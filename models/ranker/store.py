@@ -4,10 +4,12 @@ import hashlib
 import json
 import os
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,9 +20,11 @@ from skydew.bundle import checksum
 from skydew.errors import InvalidValueError, naming
 from skydew.files import replacing
 from skydew.models.ranker.logs import log_files, read_logs
+from skydew.models.ranker.logs.files import partition_of
 from skydew.models.ranker.recipe import Inputs
 from skydew.models.ranker.survey import survey
 from skydew.ranking.features import FeatureSpec, Matrix
+from skydew.ranking.ranker import Ranker
 from skydew.ranking.search_log import Search
 from skydew.ranking.times import day_number
 
@@ -28,6 +32,8 @@ LABELS = 6
 """The last columns of a row: gain, clicked, booked, position, a teacher's score or NaN, and whether it was shown."""
 GAIN, _CLICKED, _BOOKED, POSITION, TAUGHT, _SHOWN = range(-LABELS, 0)
 UNDATED = -1
+Teacher = str | Ranker | None
+"""What fills a row's `TAUGHT`: a column of the logs by its name, or a bundle."""
 _KINDS = {None: 0, "exact": 1, "fuzzy": 2}
 
 
@@ -38,11 +44,12 @@ def _digest(path: Path, _state: tuple[int, ...]) -> str:
 
 
 def fingerprint(logs: Sequence[Path]) -> str:
-    """Of the files' contents, so that copying or moving them changes nothing."""
+    """Of the files' contents and partitions, so that copying or moving them changes nothing."""
     files = [each for path in log_files(logs) for each in (path, Path(f"{path}.query")) if each.exists()]
     states = ((path, path.stat()) for path in files)
     digests = [_digest(path, (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns)) for path, s in states]
-    return checksum(" ".join(digests).encode())
+    partitions = [json.dumps(columns) for columns in map(partition_of, files) if columns]
+    return checksum(" ".join(digests + partitions).encode())
 
 
 @cache
@@ -70,12 +77,13 @@ def surveyed(logs: Sequence[Path], inputs: Inputs, cache: Path) -> FeatureSpec:
     return FeatureSpec.model_validate_json(path.read_bytes())
 
 
-def feature_rows(search: Search, spec: FeatureSpec, scores: str | None = None) -> Matrix:
-    """`scores` names a teacher's column."""
-    shortlist = search.shortlist()
-    if shortlist.offers is None and spec.flights:
+def feature_rows(search: Search, spec: FeatureSpec, teacher: Teacher = None) -> Matrix:
+    shortlist, gains = search.shortlist(), search.gains()
+    if shortlist.offers is None and (spec.flights or (isinstance(teacher, Ranker) and teacher.spec.flights)):
         raise InvalidValueError("the search has only features, but the model needs flights")
-    gains, taught = search.gains(), search.column(scores) if scores else None
+    taught = None
+    if teacher:
+        taught = search.column(teacher) if isinstance(teacher, str) else teacher.score(shortlist).scores
     booked = [bool(each.booked) for each in search.candidates]
     labels: list[ArrayLike] = [
         gains,
@@ -90,20 +98,22 @@ def feature_rows(search: Search, spec: FeatureSpec, scores: str | None = None) -
 class Store:
     """Memory holds 24 bytes for each search. The files are made once, and reused while the logs stand."""
 
-    def __init__(self, logs: Sequence[Path], spec: FeatureSpec, cache: Path, scores: str | None = None) -> None:
-        self._path = _cached(cache, logs, [spec.stored(), scores], ".rows")
+    def __init__(self, logs: Sequence[Path], spec: FeatureSpec, cache: Path, teacher: Teacher = None) -> None:
+        taught_by = teacher.model.to_dict() if isinstance(teacher, Ranker) else teacher
+        self._path = _cached(cache, logs, [spec.stored(), taught_by], ".rows")
+        self._lessons: Path | None = None
         self._width = len(spec.columns) + LABELS
         if not (self._path.exists() and self._path.with_suffix(".index").exists()):
-            self._write(logs, spec, scores)
+            self._write(logs, spec, teacher)
         index = np.fromfile(self._path.with_suffix(".index"), np.int64).reshape(-1, 3)
         self._ends, self.days, self._kinds = index.T
 
-    def _write(self, logs: Sequence[Path], spec: FeatureSpec, scores: str | None) -> None:
+    def _write(self, logs: Sequence[Path], spec: FeatureSpec, teacher: Teacher) -> None:
         index, end = array("q"), 0
         with replacing(self._path) as scratch, scratch.open("wb") as file:
             for where, search in _reading(logs, "Computing features"):
                 with naming(where):
-                    file.write(feature_rows(search, spec, scores).tobytes())
+                    file.write(feature_rows(search, spec, teacher).tobytes())
                 end += len(search.candidates)
                 day = search.query.searched_on if search.query else None
                 index.extend((end, day_number(day) if day else UNDATED, _KINDS[search.kind]))
@@ -114,12 +124,31 @@ class Store:
         """A search that states no kind counts as either."""
         return np.asarray((kind == "all") | (self._kinds == 0) | (self._kinds == _KINDS.get(kind)))
 
+    def _start(self, search: int) -> int:
+        return int(self._ends[search - 1]) if search else 0
+
+    def teach(self, settings: object, scores: Callable[[], Iterable[tuple[int, NDArray[Any]]]]) -> None:
+        """Fill `TAUGHT` with the scores of some searches, by number. They are computed once for these `settings`."""
+        path = self._path.with_suffix(f".{checksum(json.dumps(settings).encode())[:16]}.taught")
+        if not path.exists():
+            with replacing(path) as scratch:
+                lessons = np.memmap(scratch, np.float32, "w+", shape=int(self._ends[-1]))
+                lessons[:] = np.nan
+                for search, values in scores():
+                    lessons[self._start(search) : self._ends[search]] = values
+                lessons.flush()
+        self._lessons = path
+
     def read(self, searches: NDArray[np.intp], unshown: bool = False) -> Iterator[Matrix]:
         """Each search's rows. Read, not mapped, so that they do not count as this process's memory."""
-        with self._path.open("rb", buffering=0) as file:
+        taught = self._lessons.open("rb", buffering=0) if self._lessons else nullcontext()
+        with self._path.open("rb", buffering=0) as file, taught as lessons:
             for search in searches.tolist():
-                start = int(self._ends[search - 1]) if search else 0
+                start = self._start(search)
                 rows = np.empty((self._ends[search] - start, self._width), np.float32)
                 file.seek(start * rows.strides[0], os.SEEK_SET)
                 file.readinto(rows.data.cast("B"))
+                if lessons:
+                    lessons.seek(start * rows.itemsize, os.SEEK_SET)
+                    rows[:, TAUGHT] = np.frombuffer(lessons.read(len(rows) * rows.itemsize), np.float32)
                 yield rows if unshown or rows[:, _SHOWN].all() else rows[rows[:, _SHOWN] > 0]

@@ -12,6 +12,7 @@ from skydew.models.ranker.recipe import Inputs
 from skydew.ranking.extras import category, given_extras, means_no_number
 from skydew.ranking.features import FeatureSpec, Kind
 from skydew.ranking.flight_features import flight_columns
+from skydew.ranking.list_features import MONOTONE_ROLES, RELATIVE_ROLES
 from skydew.ranking.places import tidy
 from skydew.ranking.search_log import Search
 
@@ -106,13 +107,18 @@ def _spec(flights: dict[str, Counter[str]], found: dict[str, _Extra], inputs: In
         if name in directed:
             if kind != "number":
                 raise InvalidValueError(f"{name} is a {kind}, and only a number can be lower or higher")
-            costs.append(f"extra.{name}" if name in inputs.lower_is_better else f"negated.{name}")
+            lower = name in inputs.lower_is_better
+            costs.append(f"extra.{name}" if lower else f"negated.{name}")
+            if name.startswith("candidate."):
+                costs += [f"{role}.{name}" if lower else f"negated_{role}.{name}" for role in MONOTONE_ROLES]
             context.append(f"known.{name}")
         elif kind == "category":
             categories[f"extra.{name}"] = _commonest(found[name].values)
+        elif kind == "vector":
+            context += [*(f"element{index}.{name}" for index in range(lengths[name])), f"known.{name}"]
         else:
-            roles = [f"element{index}" for index in range(lengths[name])] if kind == "vector" else ["extra"]
-            context += [f"{role}.{name}" for role in (*roles, "known")]
+            relative = ("log", *RELATIVE_ROLES) if name.startswith("candidate.") else ()
+            context += [f"{role}.{name}" for role in ("extra", "known", *relative)]
     return FeatureSpec(
         flights=bool(flights), context=context, costs=costs, categories=categories, extras=kinds, lengths=lengths
     )

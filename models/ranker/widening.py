@@ -11,7 +11,11 @@ from skydew.ranking.features import FeatureSpec, extra_behind
 def widened(spec: FeatureSpec, more: FeatureSpec) -> FeatureSpec:
     """What `spec` has keeps its meaning and its order, and what only `more` has comes after it."""
     for column in more.costs:
-        if (name := extra_behind(column)) in spec.extras and column not in spec.costs:
+        if (
+            (name := extra_behind(column)) in spec.extras
+            and column.startswith(("extra.", "negated."))
+            and column not in spec.costs
+        ):
             raise InvalidValueError(f"the teacher or start_from does not declare {name} as better in that direction")
     retyped = {name for name, kind in more.extras.items() if spec.extras.get(name, kind) != kind}
 

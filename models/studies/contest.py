@@ -1,12 +1,11 @@
 """SkyDistill against its rivals, each with the same tuning budget, on any plentiful and any sparse kind of search.
 
-The logs call the plentiful kind `exact` and the sparse kind `fuzzy`. A method tries `TRIALS` settings, its default and
+The logs call the plentiful kind `exact` and the sparse kind `fuzzy`. A method tries six settings, its default and
 then random ones, and keeps the best on the validation log, which also picks checkpoints and rounds.
 The test log only scores.
 """
 
 import io
-import random
 import shutil
 import tempfile
 from collections import defaultdict
@@ -17,7 +16,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import lightgbm
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -27,29 +25,21 @@ from skydew.models.loop import fit
 from skydew.models.ranker.logs.writing import write_log
 from skydew.models.ranker.losses import confidence
 from skydew.models.ranker.metrics import NAMES, Estimate
-from skydew.models.ranker.network import RankerNetwork
+from skydew.models.ranker.network import RankerNetwork, Scorer, torch_scorer
 from skydew.models.ranker.recipe import RankerRecipe
 from skydew.models.ranker.splits import split
-from skydew.models.ranker.store import GAIN, LABELS, POSITION, Store
-from skydew.models.ranker.training import RankerJob, Scorer, score_rows, torch_scorer
+from skydew.models.ranker.store import GAIN, LABELS, Store
+from skydew.models.ranker.training import RankerJob, score_rows
+from skydew.models.studies.baselines import TREE_SETTINGS, Settings, best_column, lambdarank, trials
 from skydew.ranking.features import FeatureSpec, Matrix
 from skydew.ranking.search_log import Search
 
-Settings = dict[str, Any]
 Table = NDArray[np.float64]
 """[test searches, metrics]"""
 
-TRIALS = 6
 OURS = "SkyDistill"
+_COLUMN = "The best single column"
 # The first value of each is the default.
-_TREES: dict[str, list[Any]] = {
-    "learning_rate": [0.08, 0.04, 0.15],
-    "num_leaves": [15, 4, 7, 31],
-    "min_data_in_leaf": [100, 20, 50, 200],
-    "feature_fraction": [0.6, 0.3, 1.0],
-    "monotone": [True, False],
-    "position_bias": [True, False],
-}
 _NETWORK: dict[str, list[Any]] = {
     "training.learning_rate": [5e-3, 2e-3, 1e-2],
     "training.weight_decay": [0.1, 1.0],
@@ -63,8 +53,8 @@ _TERMS: dict[str, list[Any]] = {
     "distillation.pair_weight": [0.1, 0.5, 2.0],
 }
 _SPACES = {
-    "LightGBM, sparse only": _TREES,
-    "LightGBM, pooled": _TREES,
+    "LightGBM, sparse only": TREE_SETTINGS,
+    "LightGBM, pooled": TREE_SETTINGS,
     "Student alone": _NETWORK,
     "Student, pooled": _NETWORK | {"data.exact_share": [0.5, 0.25, 0.75, 0.9]},
     "Student, pre-trained and fine-tuned": _NETWORK | {"training.learning_rate": [2e-3, 5e-4, 5e-3]},
@@ -75,11 +65,6 @@ _ABLATIONS = {f"Without the {term} term": change for term, change in _OFF.items(
     "Only the soft term": _OFF["hint"] | _OFF["pair"],
     "Only the pair term": _OFF["hint"] | _OFF["soft"],
 }
-
-
-def _trials(space: dict[str, list[Any]]) -> list[Settings]:
-    rng = random.Random(0)
-    return [{key: rng.choice(each) if n else each[0] for key, each in space.items()} for n in range(TRIALS)]
 
 
 @dataclass
@@ -120,7 +105,7 @@ class Round:
         common = {"data.kind": "exact", "training.steps": 2 * self.steps}
         trained = [
             self._train(None, common | settings | {"output": self.folder / f"{name}-{trial}"})
-            for trial, settings in enumerate(_trials(space))
+            for trial, settings in enumerate(trials(space))
         ]
         return max(trained, key=lambda path: Checkpoint.load(path).metrics[NAMES[0]])
 
@@ -140,34 +125,17 @@ class Round:
         store = Store([self.folder / f"{log}.jsonl"], self._spec, self.folder / "feature-cache")
         return [rows for rows in store.read(np.flatnonzero(store.of_kind("fuzzy"))) if rows[:, GAIN].any()]
 
-    def _boosted(self, pooled: bool, amount: int, settings: Settings) -> Scorer:
-        """Lambdarank on the same features, with or without LightGBM's own correction for position."""
-        spec, settings = self._spec, dict(settings)
-        splits, by_position = split(self._recipe(amount, {}), spec), settings.pop("position_bias")
-        if settings.pop("monotone"):
-            settings["monotone_constraints"] = [-(name in spec.costs) for name in spec.columns]
-
-        def dataset(searches: Iterable[Matrix]) -> lightgbm.Dataset:
-            lists = [rows for rows in searches if rows[:, GAIN].any()]
-            rows = np.concatenate(lists)
-            return lightgbm.Dataset(
-                rows[:, :-LABELS],
-                np.log2(rows[:, GAIN] + 1).round(),
-                group=list(map(len, lists)),
-                position=(2 * np.log2(rows[:, POSITION] + 1)).astype(np.int32) if by_position else None,
-                categorical_feature=[index for index, name in enumerate(spec.columns) if name.endswith("#")],
-            )
-
-        train = dataset(splits.store.read(np.concatenate([splits.train, splits.exact]) if pooled else splits.train))
-        settings |= {"objective": "lambdarank", "eval_at": [10], "max_bin": 63, "cat_smooth": 50}
-        settings |= {"lambdarank_position_bias_regularization": 0.1, "seed": self.seed, "verbose": -1}
-        stop = lightgbm.early_stopping(40, verbose=False)
-        trees = lightgbm.train(settings, train, 400, [dataset(self.rows("validation"))], callbacks=[stop])
-        return lambda matrix: np.asarray(trees.predict(matrix))
+    def _baseline(self, method: str, amount: int, settings: Settings) -> Scorer:
+        splits = split(self._recipe(amount, {}), self._spec)
+        searches = np.concatenate([splits.train, splits.exact]) if "pooled" in method else splits.train
+        train = list(splits.store.read(searches))
+        if method == _COLUMN:
+            return best_column(self._spec, train)
+        return lambdarank(self._spec, train, self.rows("validation"), settings | {"seed": self.seed})
 
     def fitted(self, method: str, amount: int, settings: Settings) -> Scorer:
-        if method.startswith("LightGBM"):
-            return self._boosted("pooled" in method, amount, settings)
+        if method.startswith("LightGBM") or method == _COLUMN:
+            return self._baseline(method, amount, settings)
         if method == OURS:
             settings = {
                 "distillation.teacher": self.teacher,
@@ -181,9 +149,9 @@ class Round:
     def tuned(self, amount: int) -> dict[str, Settings]:
         validation, best = self.rows("validation"), {}
         for method, space in _SPACES.items():
-            trials = _trials(space)
-            scores = [score_rows(self.fitted(method, amount, each), validation)[:, 0].mean() for each in trials]
-            best[method] = trials[int(np.argmax(scores))]
+            tried = trials(space)
+            scores = [score_rows(self.fitted(method, amount, each), validation)[:, 0].mean() for each in tried]
+            best[method] = tried[int(np.argmax(scores))]
             print(f"{amount}, {method}: {best[method]}", flush=True)
         return best
 
@@ -208,7 +176,7 @@ def compare(rounds: Sequence[Round], amount: int, ablate: bool) -> None:
     for each in rounds:
         test = each.rows("test")
         tables["Teacher"].append(score_rows(scorer_of(each.teacher), test))
-        for method, settings in best.items():
+        for method, settings in (best | {_COLUMN: Settings()}).items():
             tables[method].append(score_rows(each.fitted(method, amount, settings), test))
         if ablate:
             alphas.append(each.alphas())

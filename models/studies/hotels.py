@@ -7,6 +7,7 @@ The validation searches are fixed. The rest of the sparse kind is cut in folds, 
 import random
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
 import typer
 from msgspec.structs import replace
@@ -41,13 +42,16 @@ def _study(title: str, plentiful: list[Search], sparse: list[Search], amounts: S
             compare(rounds, amount, ablate=amount == amounts[0])
 
 
-def main(folder: Path) -> None:
+def main(
+    folder: Path, amounts: Annotated[list[int] | None, typer.Option(help="Of searches to train on.")] = None
+) -> None:
     """FOLDER holds trivago-mobile.csv, trivago-pc.csv and expedia.csv."""
-    _study("Trivago", _read(folder / "trivago-mobile.csv"), _read(folder / "trivago-pc.csv"), (100, 300, 1000))
+    mobile, desktop = _read(folder / "trivago-mobile.csv"), _read(folder / "trivago-pc.csv")
+    _study("Trivago", mobile, desktop, amounts or (100, 300, 1000))
     stays: dict[bool, list[Search]] = {False: [], True: []}
     for search in _read(folder / "expedia.csv"):
         stays[bool((search.parts()[1].features or {})["saturday"])].append(search)
-    _study("Expedia", stays[False], stays[True], (100, 300))
+    _study("Expedia", stays[False], stays[True], amounts or (100, 300))
 
 
 if __name__ == "__main__":

@@ -21,3 +21,11 @@ def write_json(document: object, output: Path | None = None, indent: bool = Fals
         return
     with replacing(output) as scratch:
         scratch.write_bytes(text)
+
+
+def print_table(rows: dict[str, dict[str, str]]) -> None:
+    columns = list(dict.fromkeys(name for row in rows.values() for name in row))
+    lines = [["", *columns], *([name, *(row.get(column, "-") for column in columns)] for name, row in rows.items())]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for name, *cells in lines:
+        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from skydew.bundle import Bundle, default_folder
-from skydew.cli.common import write_json
+from skydew.cli.common import print_table, write_json
 from skydew.errors import InvalidValueError
 from skydew.validation import validated
 
@@ -18,34 +18,26 @@ def _bundle(folder: Path) -> Bundle:
     return Bundle.read(default_folder() / folder if shipped else folder)
 
 
-def _print_table(rows: dict[str, dict[str, str]]) -> None:
-    columns = list(dict.fromkeys(name for row in rows.values() for name in row))
-    lines = [["", *columns], *([name, *(row.get(column, "-") for column in columns)] for name, row in rows.items())]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for name, *cells in lines:
-        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
-
-
 def _show_detector(found: dict[str, Any]) -> None:
     rows = found["classes"] | {"all classes": found["all"]}
-    _print_table({name: {k: f"{v:.3f}" for k, v in row.items()} for name, row in rows.items()})
+    print_table({name: {k: f"{v:.3f}" for k, v in row.items()} for name, row in rows.items()})
     for which in ("default", "best"):
         print(f"At the {which} threshold:", ", ".join(f"{k} {v:.3g}" for k, v in found[f"{which}_threshold"].items()))
     print(f"Matched by {found['overlap']}.\n\nCounts at the default threshold:")
     rows = found["counts"]["classes"] | {"all classes": found["counts"]["all"]}
-    _print_table({name: {k: f"{v:.6g}" for k, v in row.items()} for name, row in rows.items() if any(row.values())})
+    print_table({name: {k: f"{v:.6g}" for k, v in row.items()} for name, row in rows.items() if any(row.values())})
 
 
 def _show_ranker(found: dict[str, Any]) -> None:
     orders = found["orders"].items()
-    _print_table({name: {k: f"{v['mean']:.3f} ± {v['margin']:.3f}" for k, v in row.items()} for name, row in orders})
+    print_table({name: {k: f"{v['mean']:.3f} ± {v['margin']:.3f}" for k, v in row.items()} for name, row in orders})
     print(f"95% intervals, over the {found['scored']} of {found['searches']} searches that have feedback.")
+    for warning in found.get("warnings", ()):
+        print(f"\nWARNING: {warning}")
     if earned := found.get("would_earn"):
         print(f"\nPer search, over the {earned['searches']} journalled searches, {earned['drawn']} in a drawn order:")
         rows = earned["per_search"].items()
-        _print_table(
-            {n: {k: "{mean:.4f} ({low:.4f} to {high:.4f})".format(**v) for k, v in r.items()} for n, r in rows}
-        )
+        print_table({n: {k: "{mean:.4f} ({low:.4f} to {high:.4f})".format(**v) for k, v in r.items()} for n, r in rows})
         print(f"The {earned['clicks']} clicks count as {earned['effective_clicks']:.0f} once weighted.")
         if not earned["drawn"]:
             print(

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from skydew.cli import detecting, evaluating, ranking, serving, starting, training
+from skydew.cli import detecting, evaluating, experiment, ranking, serving, starting, training
 from skydew.errors import SkydewError
 
 _EXTRAS = {
@@ -42,6 +42,7 @@ for command in (
     evaluating.evaluate,
     evaluating.inspect,
     ranking.join,
+    experiment.experiment,
     ranking.forget,
     ranking.simulate,
     serving.loadtest,

@@ -1,5 +1,6 @@
 """`skydew init` and `skydew import`: two ways to a model of one's own."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -38,18 +39,6 @@ def _detector(
     return chosen | {"data": sets | own._asdict()}, notes
 
 
-def _ranker(logs: Path | None) -> dict[str, Any]:
-    """The shipped ranker is a start only for logs of flights."""
-    from skydew.models.ranker.logs import read_logs
-    from skydew.models.ranker.recipe import Architecture
-
-    chosen: dict[str, Any] = {"data": {"logs": (logs or Path("logs")).absolute()}}
-    chosen["training"] = {"steps": 600, "batch_size": 64, "validate_every": 100}
-    if not logs or next(read_logs([logs]))[1].candidates[0].price:
-        chosen |= {"start_from": "default", "network": dict.fromkeys(Architecture.model_fields)}
-    return chosen
-
-
 def init(
     task: Annotated[Literal["detector", "ranker"], typer.Argument()],
     data: Annotated[Path | None, typer.Argument(help="A detector's labels, or a ranker's logs.")] = None,
@@ -66,6 +55,7 @@ def init(
     """Write a recipe for your data, which explains every key."""
     from skydew.models.detector.recipe import DetectorRecipe
     from skydew.models.ranker.recipe import RankerRecipe
+    from skydew.models.ranker.starting import settings_for
     from skydew.models.recipe import BaseRecipe
     from skydew.models.recipe_writing import write_recipe
 
@@ -79,7 +69,7 @@ def init(
     elif any((images, class_field, class_name, area, bands, value_range, keep_classes)):
         raise InvalidValueError("a ranker takes only its logs, --name and --output")
     else:
-        chosen, notes = _ranker(data), []
+        chosen, notes = settings_for(data), []
     output = output or Path(f"{name}.toml")
     write_recipe(
         DetectorRecipe if task == "detector" else RankerRecipe, chosen | {"task": task, "name": name}, notes, output
@@ -90,11 +80,22 @@ def init(
 
 
 def import_model(
-    model: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="An Ultralytics detection or OBB export.")],
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="An Ultralytics export in ONNX, or a LightGBM model in text.")
+    ],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The bundle's folder.")],
     name: Annotated[str | None, typer.Option(help="The model's; by default, the file's.")] = None,
 ) -> None:
-    """Make a bundle of a detector that you already have."""
-    from skydew.export.importing import import_bundle
+    """Make a bundle of a detector or a ranker that you already have."""
+    from skydew.export.lightgbm_text import is_lightgbm
 
-    import_bundle(model, folder, name)
+    if is_lightgbm(model):
+        if not find_spec("onnx"):
+            raise InvalidValueError('importing a ranker needs onnx; in the checkout, run: pip install ".[trees]"')
+        from skydew.export.importing_trees import import_trees
+
+        import_trees(model, folder, name)
+    else:
+        from skydew.export.importing import import_bundle
+
+        import_bundle(model, folder, name)

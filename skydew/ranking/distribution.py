@@ -1,5 +1,6 @@
 """How a ranker's inputs were distributed in training, and the bin that a live search falls in for each."""
 
+import math
 import random
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -48,6 +49,8 @@ class _Feature(NamedTuple):
         if self.known is not None and not row[self.known]:
             return MISSING_BIN
         value = 0 if self.value is None else row[self.value]
+        if math.isnan(value):
+            return MISSING_BIN
         if not self.is_category:
             return VALUE_BINS + bisect_left(edges, value)
         return VALUE_BINS + (edges.index(value) if value in edges else len(edges)) if value else UNKNOWN_BIN
@@ -74,7 +77,7 @@ class Watched:
         index = {name: number for number, name in enumerate(spec.columns)}
         sources: dict[str, tuple[str | None, str | None]] = dict(_FLIGHT) if spec.flights else {}
         for name in spec.extras:
-            columns = (f"extra.{name}", f"negated.{name}", f"element0.{name}", f"extra.{name}#")
+            columns = (f"extra.{name}", f"negated.{name}", f"raw.{name}", f"element0.{name}", f"extra.{name}#")
             sources[name.replace(".", ".features.", 1)] = (
                 next((each for each in columns if each in index), None),
                 f"known.{name}",

@@ -49,9 +49,11 @@ class Explainer:
 
     def _average(self, contenders: Matrix) -> Matrix:
         """A category has no mean: where the contenders differ in one, it is unknown."""
-        mean = contenders.mean(axis=0, dtype=np.float64).astype(np.float32)
+        known = ~np.isnan(contenders)
+        with np.errstate(invalid="ignore"):  # An imported model's column may be all gaps.
+            mean = contenders.sum(axis=0, dtype=np.float64, where=known) / known.sum(axis=0)
         mean[self._numbers :] = 0
-        return np.asarray(np.where((contenders == contenders[0]).all(axis=0), contenders[0], mean))
+        return np.asarray(np.where((contenders == contenders[0]).all(axis=0), contenders[0], mean), contenders.dtype)
 
     def parts(self, rows: Matrix, contenders: Matrix) -> dict[str, NDArray[Any]]:
         """For each of `rows`; they sum to the graph's score."""

@@ -12,7 +12,7 @@ from skydew.errors import InvalidValueError
 from skydew.ranking import columns
 from skydew.ranking.request import Candidate, Query, User
 
-_LARGEST = 1e15
+LARGEST = 1e15
 _NO_NUMBER = frozenset({"", "-", "--", "—", "?", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "nil", "\\n"})
 
 
@@ -21,6 +21,15 @@ def category(value: float | str | bool | list[float]) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(category, value))}]"
     return (value.strip() if isinstance(value, str) else f"{value:.15g}").casefold()
+
+
+def category_indices(values: list[Any], known: dict[str, int]) -> NDArray[np.intp]:
+    """0 for a value that is missing or not `known`."""
+    try:
+        distinct, rows = columns.factorise(values)
+    except TypeError:  # A list cannot be hashed.
+        distinct, rows = values, np.arange(len(values))
+    return np.array([0 if value is None else known.get(category(value), 0) for value in distinct])[rows]
 
 
 def means_no_number(text: str) -> bool:
@@ -42,7 +51,7 @@ def numbers(values: list[Any], name: str) -> NDArray[np.float64]:
         found = None
     if found is None or found.ndim > 1:
         found = np.array([_number(value, name) for value in values])
-    return found.clip(-_LARGEST, _LARGEST)
+    return found
 
 
 def vectors(values: list[Any], name: str, length: int) -> NDArray[np.float64]:
@@ -53,7 +62,7 @@ def vectors(values: list[Any], name: str, length: int) -> NDArray[np.float64]:
             found[row] = value
         elif value not in (None, []) and not (isinstance(value, str) and means_no_number(value)):
             raise InvalidValueError(f"features: {name} is declared as a vector of {length} numbers (got {value!r:.60})")
-    return found.T.clip(-_LARGEST, _LARGEST)
+    return found.T.clip(-LARGEST, LARGEST)
 
 
 def folded(features: dict[str, Any] | None) -> dict[str, Any]:

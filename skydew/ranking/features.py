@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, PositiveInt, model_validator
 
 from skydew.answers import Notice
-from skydew.ranking.extras import category, given_extras, numbers, vectors
+from skydew.ranking.extras import LARGEST, category_indices, given_extras, numbers, vectors
 from skydew.ranking.flight_features import Columns, flight_columns, flight_features
+from skydew.ranking.list_features import RELATIVE_ROLES, against_list, signed_log
 from skydew.ranking.offers import Offers, listing
 from skydew.ranking.places import asked_for, known_places, known_regions
 from skydew.ranking.request import Query, User
@@ -19,7 +20,9 @@ from skydew.ranking.shortlist import Shortlist
 Matrix = NDArray[np.float32]
 Kind = Literal["number", "category", "vector"]
 
-_EXTRA_COLUMN = re.compile(r"(?:extra|known|negated|element\d+)\.(.+?)#?", re.DOTALL)
+_EXTRA_COLUMN = re.compile(
+    r"(?:extra|known|negated|raw|element\d+|(?:negated_)?(?:log|rank|from_mean|z_score))\.(.+?)#?", re.DOTALL
+)
 
 
 def extra_behind(column: str) -> str | None:
@@ -31,8 +34,9 @@ def extra_behind(column: str) -> str | None:
 class FeatureSpec(BaseModel):
     """A bundle's inputs. The matrix holds the context, then the costs, then each category's index.
 
-    A number gives the columns `extra.NAME`, `negated.NAME` and `known.NAME`; a vector, `element0.NAME` and so on,
-    and `known.NAME`; a category, `extra.NAME#`.
+    A number gives the columns `extra.NAME`, `negated.NAME` and `known.NAME`. An offer's number also gives `log.NAME`,
+    `rank.NAME`, `from_mean.NAME` and `z_score.NAME`, and `negated_log.NAME` and so on. A vector gives `element0.NAME`
+    and so on, and `known.NAME`; a category, `extra.NAME#`.
     """
 
     flights: bool = True
@@ -45,6 +49,8 @@ class FeatureSpec(BaseModel):
     """Declared `features`, as `query.NAME`, `user.NAME` or `candidate.NAME`, in lower case."""
     lengths: dict[str, PositiveInt] = Field(default_factory=dict)
     """Of the vectors."""
+    imported: bool = False
+    """True for another library's model. It reads its numbers as `raw.NAME`: in doubles, with NaN for a gap."""
 
     @model_validator(mode="after")
     def _has_only_columns_that_are_made(self) -> Self:
@@ -52,13 +58,15 @@ class FeatureSpec(BaseModel):
         made = {*context, *costs, "place#", "carrier#"} if self.flights else set()
         for name in self.extras:
             made.update(self._extra_columns(name, [None]) if self.extras[name] != "category" else [f"extra.{name}#"])
+            if self.extras[name] == "number" and name.startswith("candidate."):
+                made.update(f"{sign}{role}.{name}" for sign in ("", "negated_") for role in ("log", *RELATIVE_ROLES))
         if stale := [column for column in self.columns if column not in made]:
             raise ValueError(f"this release makes no column {listing(stale)}; upgrade Skydew, or train the model again")
         return self
 
     def stored(self) -> dict[str, Any]:
-        """Without vectors, it is what earlier releases stored, so that their runs resume."""
-        return self.model_dump(exclude=None if self.lengths else {"lengths"})
+        """Without the later fields that it does not use, so that the runs of earlier releases resume."""
+        return self.model_dump(exclude={name for name in ("lengths", "imported") if not getattr(self, name)})
 
     @cached_property
     def columns(self) -> list[str]:
@@ -68,12 +76,22 @@ class FeatureSpec(BaseModel):
     def _indices(self) -> dict[str, dict[str, int]]:
         return {name: {value: i for i, value in enumerate(values, 1)} for name, values in self.categories.items()}
 
+    @cached_property
+    def _compared(self) -> dict[str, bool]:
+        """The numbers that are set against their list, and whether each is negated. Earlier bundles have none."""
+        columns = set(self.columns)
+        negated = {name: f"negated_rank.{name}" in columns for name in self.extras}
+        return {name: is_negated for name, is_negated in negated.items() if is_negated or f"rank.{name}" in columns}
+
     def matrix(self, shortlist: Shortlist) -> tuple[Matrix, list[Notice]]:
         """[candidates, columns], and warnings of what the model does not know or was not told."""
         offers, query, user = shortlist.offers, shortlist.query, shortlist.user
         given, columns = given_extras(shortlist.candidates, query, user), Columns()
+        if self.imported:
+            self._share_out(given)
         for name in given.keys() & self.extras.keys():
             columns |= self._extra_columns(name, given[name])
+        columns |= self._list_columns(shortlist, columns)
         warnings = self._mismatches(given, columns)
         if offers is not None and self.flights:
             context, costs = flight_features(shortlist, offers)
@@ -83,23 +101,53 @@ class FeatureSpec(BaseModel):
             first = [carriers.get(codes[0], 0) if codes else 0 for codes in offers.carriers]
             columns["carrier#"] = np.array(first)[offers.carrier_rows]
             warnings += self._strangers(offers, query, user)
-        matrix = np.empty((len(self.columns), len(shortlist)), np.float32)
+        return self._stacked(columns, len(shortlist)), warnings
+
+    def _stacked(self, columns: Columns, count: int) -> Matrix:
+        matrix: Matrix = np.empty((len(self.columns), count), np.float64 if self.imported else np.float32)
         for row, name in enumerate(self.columns):
-            matrix[row] = columns.get(name, 0)
-        matrix[np.isnan(matrix)] = 0
-        return np.ascontiguousarray(matrix.T), warnings
+            matrix[row] = columns.get(name, np.nan)
+        # An imported model has its own rules for a missing number.
+        filled = matrix[len(self.context) :] if self.imported else matrix
+        np.copyto(filled, 0, where=np.isnan(filled))
+        return np.ascontiguousarray(matrix.T)
+
+    def _share_out(self, given: dict[str, list[Any]]) -> None:
+        """An imported model does not say whose its columns are, so the query or the user may give one for all."""
+        for name in [name for name in given if name not in self.extras]:
+            own = f"candidate.{name.partition('.')[2]}"
+            if own in self.extras:
+                [shared] = given.pop(name)
+                given[own] = [shared if value is None else value for value in given.get(own, [None])]
 
     def _extra_columns(self, name: str, values: list[Any]) -> Columns:
         if self.extras[name] == "category":
             known = self._indices[f"extra.{name}"]
-            return {f"extra.{name}#": [0 if value is None else known.get(category(value), 0) for value in values]}
+            return {f"extra.{name}#": category_indices(values, known)}
         if self.extras[name] == "vector":
             elements = vectors(values, name, self.lengths.get(name, 1))
             return {f"element{i}.{name}": each for i, each in enumerate(elements)} | {
                 f"known.{name}": ~np.isnan(elements[0])
             }
         found = numbers(values, name)
+        if self.imported:
+            return {f"raw.{name}": found, f"known.{name}": ~np.isnan(found)}
+        found = found.clip(-LARGEST, LARGEST)
         return {f"extra.{name}": found, f"negated.{name}": -found, f"known.{name}": ~np.isnan(found)}
+
+    def _list_columns(self, shortlist: Shortlist, columns: Columns) -> Columns:
+        compared = {name: negated for name, negated in self._compared.items() if f"extra.{name}" in columns}
+        if not compared:
+            return {}
+        logs = signed_log(
+            np.array([columns[f"{'negated' if compared[name] else 'extra'}.{name}"] for name in compared])
+        )
+        roles = {"log": logs, **dict(zip(RELATIVE_ROLES, shortlist.relative(against_list, logs), strict=True))}
+        return {
+            f"{'negated_' if negated else ''}{role}.{name}": values[index]
+            for role, values in roles.items()
+            for index, (name, negated) in enumerate(compared.items())
+        }
 
     def _is_given(self, name: str, values: list[Any], columns: Columns) -> bool:
         if self.extras[name] == "category":

@@ -61,7 +61,8 @@ def _past_caps(caps: list[_Cap], order: Order, tiers: Indices) -> NDArray[np.boo
 
 def _trips(offers: Offers) -> Indices:
     parts = [offers.origin.city_numbers(), offers.destination.city_numbers(), offers.day, offers.return_day]
-    return np.unique(np.nan_to_num(parts), axis=1, return_inverse=True)[1].ravel()
+    whole = [np.nan_to_num(each).astype(np.intp) for each in parts]
+    return np.unique(np.ravel_multi_index(whole, [each.max() + 1 for each in whole]), return_inverse=True)[1]
 
 
 def _first_carriers(offers: Offers) -> Indices:

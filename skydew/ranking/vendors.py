@@ -1,5 +1,6 @@
 """Flight APIs' responses as `/rank` candidates."""
 
+import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -9,6 +10,7 @@ from skydew.errors import InvalidValueError
 
 Json = dict[str, Any]
 
+_log = logging.getLogger(__name__)
 _DURATION = re.compile(r"P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?)?")
 _ERROR_KEYS = ("errors", "error", "fault", "faultstring", "param", "title", "detail", "message", "error_description")
 _KIWI_OLDER_NAMES = {
@@ -26,6 +28,13 @@ def _minutes(duration: str | None) -> float | None:
     if not found:
         return None
     return sum(float(part or 0) * unit for part, unit in zip(found.groups(), (1440, 60, 1, 1 / 60), strict=True))
+
+
+def _count(value: Any, name: str) -> int:
+    """A whole number, which may come as text."""
+    if not str(value).strip().removesuffix(".0").isdecimal():
+        raise ValueError(f"{name} is {value!r:.40}, which is no whole number")
+    return int(float(value))
 
 
 def _present(**fields: Any) -> Json:
@@ -64,7 +73,8 @@ def _amadeus_fare(offer: Json) -> Json | None:
     details = (offer.get("travelerPricings") or [{}])[0].get("fareDetailsBySegment") or []
     allowed = (each.get("includedCheckedBags") for each in details)
     # An allowance by weight is at least one bag.
-    bags = [each.get("quantity", int(bool(each.get("weight")))) if each else None for each in allowed]
+    stated = [each.get("quantity", int(bool(each.get("weight")))) if each else None for each in allowed]
+    bags = [None if each is None else _count(each, "a bag's quantity") for each in stated]
     return _fare([each.get("cabin") for each in details], bags, None)
 
 
@@ -93,7 +103,7 @@ def _amadeus(offer: Json, response: Json) -> Json:
 def _duffel_fare(offer: Json) -> Json | None:
     seats = [(segment.get("passengers") or [{}])[0] for part in offer["slices"] for segment in part["segments"]]
     bags = [
-        sum(bag["quantity"] for bag in seat["baggages"] if bag["type"] == "checked")
+        sum(_count(bag["quantity"], "a bag's quantity") for bag in seat["baggages"] if bag["type"] == "checked")
         if seat.get("baggages") is not None
         else None
         for seat in seats
@@ -116,7 +126,7 @@ def _duffel(offer: Json, _response: Json) -> Json:
 def _kiwi_time(segment: Json, name: str) -> datetime:
     """Its local times pose as UTC: with a Z, or in its older format as Unix times."""
     if name not in segment and (older := _KIWI_OLDER_NAMES[name]) in segment:
-        return datetime.fromtimestamp(segment[older], UTC).replace(tzinfo=None)
+        return datetime.fromtimestamp(float(segment[older]), UTC).replace(tzinfo=None)
     return datetime.fromisoformat(segment[name][:19])
 
 
@@ -124,7 +134,11 @@ def _kiwi_fare(offer: Json) -> Json | None:
     route, prices = offer["route"], offer.get("bags_price")
     flags = [offer.get("virtual_interlining"), *(each.get(key) for each in route for key in _KIWI_SELF_TRANSFER)]
     stated = [flag for flag in flags if flag is not None]
-    free = None if prices is None else max((int(count) for count, price in prices.items() if price == 0), default=0)
+    free = (
+        None
+        if prices is None
+        else max((int(count) for count, price in prices.items() if price is not None and not float(price)), default=0)
+    )
     cabins = [_KIWI_CABINS.get(each.get("fare_category")) for each in route]
     return _fare(cabins, [free], any(stated) if stated else None)
 
@@ -132,7 +146,7 @@ def _kiwi_fare(offer: Json) -> Json | None:
 def _kiwi(offer: Json, response: Json) -> Json:
     legs, ends = [], [(offer["flyFrom"], offer["flyTo"])]
     for direction in (0, 1):
-        if segments := [segment for segment in offer["route"] if segment.get("return", 0) == direction]:
+        if segments := [segment for segment in offer["route"] if int(segment.get("return") or 0) == direction]:
             first, last = segments[0], segments[-1]
             took = _kiwi_time(last, "utc_arrival") - _kiwi_time(first, "utc_departure")
             times = _kiwi_time(first, "local_departure").isoformat(), _kiwi_time(last, "local_arrival").isoformat()
@@ -156,12 +170,35 @@ def _reason(error: Any) -> str:
 _CONVERTERS: dict[str, Callable[[Json, Json], Json]] = {"amadeus": _amadeus, "duffel": _duffel, "kiwi": _kiwi}
 
 
+def _has_further_pages(response: Json) -> bool:
+    """Duffel gives a cursor to the next page, and Amadeus a link."""
+    meta = response.get("meta")
+    links = meta.get("links") if isinstance(meta, dict) else None
+    return bool((isinstance(meta, dict) and meta.get("after")) or (isinstance(links, dict) and links.get("next")))
+
+
+def _is_pages(response: object) -> bool:
+    return isinstance(response, list | tuple) and any(isinstance(each, Mapping) and "data" in each for each in response)
+
+
 def candidates_from(vendor: str, response: Mapping[str, Any] | Sequence[Any]) -> list[Json]:
-    """The `candidates` of a request, from the parsed response of `amadeus`, `duffel` or `kiwi`."""
-    convert = _CONVERTERS.get(vendor.lower())
-    if not convert:
+    """The `candidates` of a request, from the parsed response of `amadeus`, `duffel` or `kiwi`, or a list of pages.
+
+    If the response says that more pages follow, a warning is logged.
+    """
+    if vendor.lower() not in _CONVERTERS:
         raise InvalidValueError(f"the vendor must be one of {', '.join(_CONVERTERS)} (got {vendor!r})")
-    whole = dict(response) if isinstance(response, Mapping) else {"data": response}
+    given = response if _is_pages(response) else [response]
+    pages = [dict(page) if isinstance(page, Mapping) else {"data": page} for page in given]
+    candidates = [candidate for page in pages for candidate in _page_candidates(vendor, page)]
+    if _has_further_pages(pages[-1]):
+        advice = "fetch the rest, and give all the responses as one list"
+        _log.warning("warning: %s has further pages after these %d offers; %s", vendor, len(candidates), advice)
+    return candidates
+
+
+def _page_candidates(vendor: str, whole: Json) -> list[Json]:
+    convert = _CONVERTERS[vendor.lower()]
     offers = whole.get("data")
     if not offers and (reason := _reason(whole)):
         raise InvalidValueError(f"{vendor} answered with an error: {reason!r:.400}")

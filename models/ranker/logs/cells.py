@@ -18,6 +18,8 @@ _GROUPS = re.compile(r"(?<=\d)[' \u00a0\u202f](?=\d{3}(\D|$))")
 _CODE = re.compile(r"(?i:north|south) (?i:america)|[^\s,;|\[\]{}\"']+")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _VECTOR = re.compile(r"\[[-+\d.eE,\s]*\]")
+_SCIENTIFIC = re.compile(r"\d[.,]?(\d*)[eE]\+(\d+)")
+ROUNDED = "was rounded, as a spreadsheet does to long numbers; export the log again with its ids as text"
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3, 3)
 
 
@@ -36,6 +38,14 @@ def unguarded(cell: str) -> str:
 
 def text(value: Any) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def search_id(value: Any) -> str:
+    """Rounded ids would merge searches, so they are refused."""
+    written = _SCIENTIFIC.fullmatch(value) if isinstance(value, str) else None
+    if (written and len(written[1]) < int(written[2])) or (isinstance(value, float) and abs(value) > 2**53):
+        raise ValueError(ROUNDED)
+    return text(value)
 
 
 def word(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from skydew.models.ranker.logs import cells
@@ -24,7 +24,7 @@ _LEG: _Converters = {
     "destination": cells.text,
 }
 _FIELDS: dict[str, _Converters] = {
-    "search": {"search_id": cells.text, "kind": cells.word, "top_k": cells.whole},
+    "search": {"search_id": cells.search_id, "kind": cells.word, "top_k": cells.whole},
     "diversity": _all(cells.whole, "max_per_destination", "max_per_trip", "max_per_carrier"),
     "rules": {"pin": cells.ids, "boost": cells.mapping, "guarantee": cells.mapping},
     "served": {
@@ -82,6 +82,7 @@ _BY_NAME = {
 }
 
 
+@lru_cache(maxsize=1 << 14)
 def column_named(name: str, comma_decimals: bool = False) -> Column | None:
     """Letter case does not matter; nor do dots, spaces and underscores, but in a feature's own name."""
     if found := _FEATURE.fullmatch(name.strip()):

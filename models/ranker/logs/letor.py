@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from skydew.errors import InvalidValueError, naming
+from skydew.models.ranker.logs.files import open_text
 from skydew.ranking.request import parse
 from skydew.ranking.search_log import Search
 
@@ -22,7 +23,7 @@ def _query_numbers(path: Path) -> Iterator[int]:
 def _rows(path: Path) -> Iterator[tuple[object, int, dict[str, Any]]]:
     sizes = Path(f"{path}.query")
     queries = _query_numbers(sizes)
-    with path.open(encoding="utf-8-sig") as file:
+    with open_text(path) as file:
         for number, line in enumerate(file, 1):
             if not (fields := line.partition("#")[0].split()):
                 continue

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from skydew.models.ranker.counterfactual import Counterfactual
+from skydew.ranking.request import Rules
 from skydew.ranking.search_log import LoggedCandidate, Search, Served
 
 LIKING, LOOKS = np.array([0.1, 0.2, 0.5, 0.8]), np.array([1, 0.55, 0.35, 0.25])
@@ -36,3 +37,12 @@ def test_offers_that_were_never_shown_are_reported():
     report = estimated(100, 0, top_k=3)
     # It assumes looks of 1, 1/2 and 1/3, and the model's first offer was always fourth.
     assert (report["drawn"], report["support"]) == (0, pytest.approx((1 / 2 + 1 / 3) / (1 + 1 / 2 + 1 / 3)))
+
+
+def test_a_pinned_offer_earns_the_same_under_any_model():
+    found = Counterfactual()
+    for number in range(20):
+        offers = [LoggedCandidate(row, features={}, clicked=not row, scores={"served": row}) for row in (0, 2, 1)]
+        search = Search(number, offers, served=Served("m", "1", 0.5, 1, number % 2 == 0), rules=Rules(pin=[0]))
+        found.add(search, search.shortlist(), {"model": np.array([-9.0, 0, 1])})
+    assert found.report()["per_search"]["model"]["clicks"]["mean"] == pytest.approx(1)

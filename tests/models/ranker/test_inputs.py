@@ -15,11 +15,11 @@ from skydew.models.ranker import store
 from skydew.models.ranker.evaluation import evaluate
 from skydew.models.ranker.logs import read_logs
 from skydew.models.ranker.logs.writing import write_log
-from skydew.models.ranker.network import RankerNetwork
+from skydew.models.ranker.network import RankerNetwork, torch_scorer
 from skydew.models.ranker.recipe import Inputs
 from skydew.models.ranker.store import LABELS, feature_rows
 from skydew.models.ranker.survey import survey
-from skydew.models.ranker.training import RankerJob, torch_scorer
+from skydew.models.ranker.training import RankerJob
 from skydew.models.training import parse_recipe, train
 from skydew.ranking.distribution import Watched
 from skydew.ranking.request import parse

@@ -136,6 +136,22 @@ def test_a_vendors_error_is_quoted(vendor, reply):
         candidates_from(vendor, reply)
 
 
+def test_duffels_further_pages_and_numbers_in_text(caplog):
+    def page(name, after, quantity="1"):
+        seat = {"baggages": [{"type": "checked", "quantity": quantity}]}
+        segment = {"departing_at": "2027-01-07T08:20", "arriving_at": "2027-01-07T12:50", "passengers": [seat]}
+        part = {"origin": {"iata_code": "PEK"}, "destination": {"iata_code": "NRT"}, "segments": [segment]}
+        return {"data": [{"id": name, "total_amount": "45.00", "slices": [part]}], "meta": {"after": after}}
+
+    found = candidates_from("duffel", [page("a", "cursor"), page("b", None)])
+    assert [(each["id"], each["features"]["checked_bags"]) for each in found] == [("a", 1), ("b", 1)]
+    assert not caplog.text
+    candidates_from("duffel", page("a", "cursor"))
+    assert "further pages" in caplog.text
+    with pytest.raises(InvalidValueError, match="quantity is 'one', which is no whole number"):
+        candidates_from("duffel", page("a", None, "one"))
+
+
 def test_kiwis_older_format_open_jaw_and_self_transfer():
     out = {"dTime": 1799308800, "dTimeUTC": 1799305200, "aTime": 1799317800, "aTimeUTC": 1799317800}
     home = {name: time + 86400 for name, time in out.items()} | {"return": 1, "flyFrom": "OPO", "flyTo": "VIE"}

@@ -1,0 +1,61 @@
+"""`skydew import` of a LightGBM model: a ranker's bundle that reads only `features`."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+from skydew.errors import InvalidValueError, naming
+from skydew.export.lightgbm_text import Forest, read_forest
+from skydew.export.tree_graph import tree_graph
+from skydew.export.writing import Built, assemble, write_bundle
+from skydew.ranking.extras import category
+from skydew.ranking.features import FeatureSpec, Kind
+from skydew.ranking.offers import listing
+from skydew.ranking.ranker import Ranker
+
+_AS_IN_LOGS = re.compile(r"(?:(query|user|candidate)\.)?features\.(.+)")
+
+
+def _extra(column: str) -> str:
+    """A column may be named as in a search log's table, or simply by its key in `features`."""
+    found = _AS_IN_LOGS.fullmatch(column.casefold())
+    return f"{found[1] or 'candidate'}.{found[2]}" if found else f"candidate.{column.casefold()}"
+
+
+def _refuse_twins(names: list[str], what: str) -> None:
+    if twins := [name for name, count in Counter(names).items() if count > 1]:
+        raise InvalidValueError(f"has two {what} that differ only in letter case or spaces: {twins[0]!r:.60}")
+
+
+def _spec(forest: Forest) -> tuple[FeatureSpec, list[int]]:
+    """The bundle's inputs, and where in their matrix each of the forest's features is."""
+    extras = list(map(_extra, forest.features))
+    _refuse_twins(extras, "columns")
+    kinds: dict[str, Kind] = {}
+    numbers, categories, columns = [], {}, []
+    for index, name in enumerate(extras):
+        if index in forest.categories:
+            kinds[name] = "category"
+            categories[f"extra.{name}"] = list(map(category, forest.categories[index].values()))
+            _refuse_twins(categories[f"extra.{name}"], f"values of {forest.features[index]}")
+            columns.append(f"extra.{name}#")
+        else:
+            kinds[name] = "number"
+            numbers.append(f"raw.{name}")
+            columns.append(f"raw.{name}")
+    spec = FeatureSpec(flights=False, imported=True, context=numbers, costs=[], categories=categories, extras=kinds)
+    return spec, list(map(spec.columns.index, columns))
+
+
+def import_trees(path: Path, folder: Path, name: str | None = None) -> None:
+    with naming(str(path)):
+        forest = read_forest(path.read_bytes())
+        spec, columns = _spec(forest)
+        origin = {"description": f"Not stated (an imported LightGBM model, {forest.objective})", "terms": "Not stated"}
+        fields = {"task": "ranker", "name": name or path.stem, "features": spec.stored(), "training_data": origin}
+        bundle = assemble({"standard": Built({"float32": tree_graph(forest, columns)})}, **fields)
+        ranker = Ranker(bundle)
+        ranker.rank(ranker.reference_request())
+    write_bundle(bundle, folder)
+    print(f"Wrote {bundle.manifest.name} {bundle.manifest.version} to {folder}: {len(forest.trees):,} trees")
+    print(f"Requests must send these features: {listing([each.partition('.')[2] for each in spec.extras], 20)}")

@@ -1,0 +1,156 @@
+"""The runs of rows in CSV, Parquet and JSON files. Each is read a little at a time."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow
+from pyarrow import parquet
+
+from skydew.errors import InvalidValueError, naming
+from skydew.models.ranker.logs import cells
+from skydew.models.ranker.logs.columns import column_named
+from skydew.models.ranker.logs.files import open_bytes, open_text, warn_once
+from skydew.models.ranker.logs.tables import SEARCH_ID, Row, Run, Table
+from skydew.ranking.request import parse
+
+Record = dict[str, Any]
+
+_TITLE_LINES = 20
+_BATCH_ROWS, _BATCH_SEARCHES = 2048, 64
+
+
+def _find_header(path: Path, lines: Iterable[str]) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(islice(lines, _TITLE_LINES), 1):
+        for separator in ",;\t|":
+            header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if SEARCH_ID in map(column_named, header):
+                return number, separator, header
+    raise InvalidValueError(f"{path}: none of the first {_TITLE_LINES} lines is a header with search_id")
+
+
+def csv_runs(path: Path) -> Iterator[Run]:
+    with open_text(path) as file:
+        above, separator, header = _find_header(path, file)
+        table = Table(path, f"{path}:", header, comma_decimals=separator == ";")
+        table.require_labels()
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+        needed = max(index for index, name in enumerate(header) if name.strip()) + 1
+        header = [name.strip() for name in header]
+
+        def rows() -> Iterator[Row]:
+            for written in reader:
+                row = [cells.unguarded(cell.strip()) for cell in written]
+                if not any(row) or row == header:
+                    continue
+                if len(row) < needed or any(row[len(header) :]):
+                    line = above + reader.line_num
+                    raise InvalidValueError(f"{path}:{line}: {len(row)} cells, but the header has {len(header)}")
+                yield above + reader.line_num, row[: len(header)] + [""] * (len(header) - len(row))
+
+        try:
+            yield from table.runs(rows())
+        except csv.Error as error:
+            raise InvalidValueError(f"{path}:{above + reader.line_num}: {error}") from error
+
+
+def _as_mapping(value: Any) -> Any:
+    """Parquet's maps come as pairs, and BigQuery's as records of a key and a value."""
+    if isinstance(value, list) and value:
+        if isinstance(value[0], tuple):
+            return dict(value)
+        if all(isinstance(each, dict) and "key" in each and each.keys() <= {"key", "value"} for each in value):
+            return {each["key"]: each.get("value") for each in value}
+    return value
+
+
+def _flat(record: Record, prefix: str = "") -> Record:
+    """Nested fields as `outbound.departure` and so on, without those that are null."""
+    row: Record = {}
+    for name, given in record.items():
+        value = _as_mapping(given)
+        if isinstance(value, dict) and not column_named(prefix + name):
+            row |= _flat(value, f"{prefix}{name}.")
+        elif value is not None and value != []:
+            row[prefix + name] = value
+    return row
+
+
+def record_runs(path: Path, place: str, records: Iterable[tuple[int, Record]]) -> Iterator[Run]:
+    """Each numbered record is one candidate, or a search with its `candidates`."""
+
+    def rows() -> Iterator[tuple[int, Record]]:
+        for number, record in records:
+            offers: Any = next((record.pop(name) or [] for name in list(record) if name.lower() == "candidates"), [{}])
+            if not (isinstance(offers, list) and all(isinstance(each, dict) for each in offers)):
+                raise InvalidValueError(f"{place}{number}: candidates is not a list of objects")
+            shared = _flat(record)
+            yield from ((number, shared | _flat(offer)) for offer in offers)
+
+    def search_id(row: tuple[int, Record]) -> Any:
+        return next((value for name, value in row[1].items() if column_named(name) == SEARCH_ID), None)
+
+    for given, run in groupby(rows(), key=search_id):
+        group = list(run)
+        if given is None:
+            raise InvalidValueError(f"{place}{group[0][0]}: search_id: is required")
+        header = list(dict.fromkeys(name for _, row in group for name in row))
+        yield from Table(path, place, header).runs((number, list(map(row.get, header))) for number, row in group)
+
+
+def json_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    with open_bytes(path) as file:
+        yield from ((number, line) for number, line in enumerate(file, 1) if line.strip())
+
+
+def json_record(path: Path, number: int, line: bytes) -> Record:
+    with naming(f"{path}:{number}"):
+        return parse(line, Record)
+
+
+def has_a_search_a_line(path: Path) -> bool:
+    """Of a JSON file; or else it has a candidate a line, as a table has."""
+    first = [json_record(path, *line) for line in islice(json_lines(path), 1)]
+    return not first or not any(name.lower() in ("clicked", "booked", "relevance", "id") for name in first[0])
+
+
+def json_runs(path: Path) -> Iterator[Run]:
+    records = ((number, json_record(path, number, line)) for number, line in json_lines(path))
+    return record_runs(path, f"{path}:", records)
+
+
+def _in_utc(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _in_utc(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_in_utc, value))
+    return value.replace(tzinfo=value.tzinfo or UTC) if isinstance(value, datetime) else value
+
+
+def _parquet_runs(path: Path, file: parquet.ParquetFile) -> Iterator[Run]:
+    place, schema = f"{path}, row ", file.schema_arrow
+    has_searches = "candidates" in map(str.lower, schema.names)
+    batches = file.iter_batches(_BATCH_SEARCHES if has_searches else _BATCH_ROWS, use_threads=False)
+    records = (record for batch in batches for record in batch.to_pylist())
+    if any(column.physical_type == "INT96" for column in file.schema):
+        warn_once(
+            f"{path.parent}: INT96 times are taken as UTC, as Spark writes them; "
+            "if they are local times, write them as text or as timestamps without a zone"
+        )
+        records = map(_in_utc, records)  # type: ignore[assignment]
+    if any(pyarrow.types.is_struct(field.type) or pyarrow.types.is_map(field.type) for field in schema) or has_searches:
+        return record_runs(path, place, enumerate(records, 1))
+    table = Table(path, place, schema.names)
+    table.require_labels()
+    return table.runs(enumerate((list(record.values()) for record in records), 1))
+
+
+def parquet_runs(path: Path) -> Iterator[Run]:
+    try:
+        with parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False, coerce_int96_timestamp_unit="us") as file:
+            yield from _parquet_runs(path, file)
+    except pyarrow.ArrowException as error:
+        raise InvalidValueError(f"{path} is not a whole Parquet file: {error}") from error

@@ -1,0 +1,127 @@
+"""An imported LightGBM model, against LightGBM's own predictions."""
+
+import json
+import re
+
+import lightgbm
+import numpy as np
+import pytest
+
+from skydew import Ranker
+from skydew.errors import InvalidValueError
+from skydew.export.importing_trees import import_trees
+from skydew.models.ranker.logs.writing import write_log
+from skydew.models.training import train
+from tests.models.ranker.test_inputs import recipe, scores, searches
+from tests.serving import skydew_here
+
+NAMES = ["Price", "gaps", "zeros", "epoch", "hotel", "cabin", "constant"]
+
+
+def table(count, seed):
+    rng = np.random.default_rng(seed)
+    # In float32, the times would all be one number.
+    columns = [rng.normal(size=count), rng.normal(size=count), rng.integers(-2, 3, count), 1.8e9 + rng.random(count)]
+    rows = np.column_stack([*columns, rng.integers(0, 150, count), rng.integers(0, 3, count), np.ones(count)])
+    rows[rng.random(count) < 0.2, 1] = np.nan
+    rows[rng.random(count) < 0.1, 5] = np.nan
+    return rows
+
+
+def trained(rounds=30, **settings):
+    rows = table(3000, 0)
+    liking = np.nan_to_num(rows[:, 1], nan=2) - rows[:, 0] + (rows[:, 2] == 0) + 2 * (rows[:, 3] % 1)
+    liking += np.sin(rows[:, 4] * 7) + (rows[:, 5] == 1)
+    data = lightgbm.Dataset(
+        rows, liking.clip(0, 4).round(), group=[20] * 150, feature_name=NAMES, categorical_feature=[4, 5]
+    )
+    common = {"objective": "lambdarank", "verbose": -1, "num_threads": 1, "min_data_per_group": 5, "cat_smooth": 1}
+    return lightgbm.train(common | settings, data, rounds)
+
+
+def imported(folder, text):
+    (folder / "model.txt").write_text(text, newline="")
+    import_trees(folder / "model.txt", folder / "bundle")
+    return Ranker.load(folder / "bundle")
+
+
+def request_of(rows):
+    listed = [{k: v for k, v in zip(NAMES, row, strict=True) if v == v} for row in np.asarray(rows).tolist()]
+    return {"candidates": [{"id": number, "features": each} for number, each in enumerate(listed)]}
+
+
+def scores_of(ranker, request):
+    return [row.score for row in sorted(ranker.rank(request).ranking, key=lambda row: row.id)]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"zero_as_missing": True},
+        {"use_missing": False},
+        {"objective": "regression", "boosting": "rf", "bagging_freq": 1, "bagging_fraction": 0.5},
+        {"objective": "regression", "min_gain_to_split": 1e9},
+    ],
+)
+def test_its_scores_are_lightgbms_own(tmp_path, settings):
+    model, rows = trained(**settings), table(600, 1)
+    rng = np.random.default_rng(2)
+    for value in (np.nan, 0, -1, 5000):
+        rows[rng.random(rows.shape) < 0.03] = value
+    root = model.dump_model()["tree_info"][0]["tree_structure"]
+    if root.get("decision_type") == "<=":
+        rows[:2, root["split_feature"]] = root["threshold"], np.nextafter(root["threshold"], np.inf)
+    ranker = imported(tmp_path, model.model_to_string())
+    assert scores_of(ranker, request_of(rows)) == pytest.approx(model.predict(rows), abs=1e-5)
+
+
+def test_a_data_frames_categories_are_sent_by_name_and_the_query_may_give_a_column(tmp_path):
+    model, rows = trained(), table(50, 1)
+    cabins, hotels = ["Economy", "First", "Plus"], [f"h{number}" for number in range(150)]
+    text = model.model_to_string().replace("categorical:null", f"categorical:{json.dumps([hotels, cabins])}")
+    rows[:, 2], request = 1, request_of(rows) | {"query": {"features": {"zeros": 1}}}
+    for features in (each["features"] for each in request["candidates"]):
+        del features["zeros"]
+        features["hotel"] = hotels[int(features["hotel"])]
+        features["cabin"] = cabins[int(features["cabin"])].upper() if "cabin" in features else "unheard of"
+    ranker = imported(tmp_path, text.replace("\n", "\r\n"))
+    assert scores_of(ranker, request) == pytest.approx(model.predict(rows), abs=1e-5)
+    answer = ranker.rank(request | {"explain": True})
+    assert [sum(row.explanation.values()) for row in answer.ranking] == pytest.approx([r.score for r in answer.ranking])
+    assert not answer.warnings
+
+
+def test_what_needs_flights_is_named_and_a_price_alone_is_used(tmp_path):
+    ranker, request = imported(tmp_path, trained(3).model_to_string()), request_of(table(6, 1))
+    last = ranker.rank(request).ranking[-1].id
+    for offer in request["candidates"]:
+        offer["price"] = 10 if offer["id"] == last else 20
+    answer = ranker.rank(request | {"query": {"weekdays": ["thu"]}, "rules": {"guarantee": {"cheapest": 1}}})
+    assert (answer.ranking[0].id, [each.code for each in answer.warnings]) == (last, ["not_applied"])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:3000], "cut short"),
+        (lambda text: re.sub(r"left_child=\S+", "left_child=0", text), "do not fit"),
+        (lambda text: text.replace("is_linear=0", "is_linear=1"), "linear trees"),
+        (lambda text: text.replace("per_iteration=1", "per_iteration=3"), "multiclass"),
+        (lambda text: text.replace("categorical:null", 'categorical:[["a"]]'), "pandas categories"),
+        (lambda text: '{"name": "tree"}', "save_model"),
+    ],
+)
+def test_what_cannot_be_imported_names_the_cause(tmp_path, damage, message):
+    with pytest.raises(InvalidValueError, match=f"model.txt: .*{message}"):
+        imported(tmp_path, damage(trained(3).model_to_string()))
+    assert not (tmp_path / "bundle").exists()
+
+
+def test_it_teaches_a_student_what_the_clicks_do_not(tmp_path):
+    trained().save_model(tmp_path / "model.txt")
+    skydew_here("import", tmp_path / "model.txt", tmp_path / "bundle")
+    logged = searches(80, lambda quality, rng: {"features": {"price": quality}, "clicked": rng.random() < 0.2})
+    write_log(logged, tmp_path / "logs/a.jsonl")
+    best = train(recipe(tmp_path, f"distillation.teacher={tmp_path}/bundle"))
+    assert (np.diff(scores(best, {"price": -1}, {"price": 0}, {"price": 1})) < -0.1).all()

@@ -1,0 +1,182 @@
+"""Logs as Spark, Hive, BigQuery and spreadsheets write them."""
+
+import bz2
+import gzip
+import json
+import random
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+
+import pyarrow
+import pytest
+from pyarrow import csv, dataset, parquet
+
+from skydew.errors import InvalidValueError
+from skydew.models.ranker.logs import read_logs
+from skydew.models.ranker.logs.writing import write_log
+from skydew.models.ranker.store import fingerprint
+from skydew.ranking.request import parse
+from skydew.ranking.search_log import Search
+
+ROWS = [
+    {
+        "search_id": str(1_798_000_000_000_001 + search),
+        "kind": ("exact", "fuzzy")[search % 2],
+        "searched_on": f"2026-12-1{search // 2}",
+        "id": f"o{place}",
+        "origin": "PEK",
+        "destination": "NRT",
+        "price": 100 + 7 * search + place,
+        "outbound.departure": f"2027-01-07T0{place}:20:00",
+        "outbound.stops": place % 2,
+        "features.bags": place,
+        "position": place + 1,
+        "clicked": place == search % 4,
+    }
+    for search in range(6)
+    for place in range(4)
+]
+
+
+def meaning(path):
+    found = {}
+    for _, search in read_logs([path]):
+        offers = search.shortlist().offers
+        columns = (offers.price, offers.outbound.departure.local, offers.outbound.stops, search.positions())
+        own = [(each.id, each.clicked, each.features) for each in search.candidates]
+        assert search.search_id not in found
+        found[search.search_id] = (search.kind, search.query.searched_on, own, [each.tolist() for each in columns])
+    return found
+
+
+def write(path, rows=ROWS, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    writer = csv.write_csv if ".csv" in path.name else parquet.write_table
+    writer(pyarrow.Table.from_pylist(rows), path, **options)
+    return path
+
+
+def nested(whole=int):
+    def offer(row):
+        outbound = {"departure": row["outbound.departure"], "stops": whole(row["outbound.stops"])}
+        own = {name: row[name] for name in ("id", "origin", "destination", "price", "clicked")}
+        features = {"bags": whole(row["features.bags"])}
+        return own | {"outbound": outbound, "inbound": None, "position": whole(row["position"]), "features": features}
+
+    searches = [ROWS[start : start + 4] for start in range(0, len(ROWS), 4)]
+    return [
+        {"search_id": first["search_id"], "kind": first["kind"], "query": {"searched_on": first["searched_on"]}}
+        | {"candidates": list(map(offer, [first, *others]))}
+        for first, *others in searches
+    ]
+
+
+def lines(records):
+    return "\n".join(map(json.dumps, records)).encode()
+
+
+def shuffled_parts(folder):
+    rows = random.Random(0).sample(ROWS, len(ROWS))
+    for part in range(3):
+        write(folder / f"part-{part}.{'csv' if part else 'snappy.parquet'}", rows[part::3])
+    (folder / "_SUCCESS").touch()
+
+
+def rotated(folder):
+    for day, (suffix, pack) in enumerate({"gz": gzip.compress, "bz2": bz2.compress}.items()):
+        plain = write(folder / f"day-{day}.csv", ROWS[8 * day : 8 * day + 8])
+        plain.with_suffix(f".csv.{suffix}").write_bytes(pack(plain.read_bytes()))
+        plain.unlink()
+    (folder / "day-2.jsonl.gz").write_bytes(gzip.compress(lines(nested()[4:])))
+
+
+def partitioned(folder):
+    table, names = pyarrow.Table.from_pylist(ROWS), ["searched_on", "kind"]
+    dataset.write_dataset(table, folder, format="parquet", partitioning=names, partitioning_flavor="hive")
+
+
+def partitioned_json(folder):
+    for search in nested():
+        (part := folder / f"kind={search.pop('kind')}").mkdir(exist_ok=True)
+        (part / f"{search['search_id']}.json").write_bytes(lines([search]))
+
+
+def work_folders(folder):
+    for name in ("part-0.parquet", "_temporary/0/part-0.parquet", ".staging/part-0.parquet"):
+        write(folder / name)
+
+
+def int96(folder):
+    name = "outbound.departure"
+    rows = [row | {name: datetime.fromisoformat(row[name]) - timedelta(hours=8)} for row in ROWS]
+    write(folder / "log.parquet", rows, use_deprecated_int96_timestamps=True)
+
+
+def typed_and_nested(folder):
+    searches = nested()
+    for search in searches:
+        search["query"]["searched_on"] = date.fromisoformat(search["query"]["searched_on"])
+        for offer in search["candidates"]:
+            offer["price"] = Decimal(offer["price"])
+    write(folder / "log.parquet", searches)
+
+
+def features_in_a_map(folder):
+    table = pyarrow.Table.from_pylist(ROWS).drop_columns("features.bags")
+    bags = pyarrow.array([[("bags", row["features.bags"])] for row in ROWS], pyarrow.map_("string", "int64"))
+    parquet.write_table(table.append_column("features", bags), folder / "log.parquet")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(shuffled_parts, rotated, partitioned, partitioned_json, work_folders, int96),
+        *(typed_and_nested, features_in_a_map),
+        pytest.param(lambda folder: write(folder / "20261227_090000_00001_abcde_0"), id="no suffix"),
+        pytest.param(lambda folder: (folder / "a.json").write_bytes(lines(nested(whole=str))), id="BigQuery"),
+        pytest.param(lambda folder: (folder / "000000000000").write_bytes(lines(ROWS)), id="flat JSON"),
+    ],
+)
+def test_it_reads_like_a_clean_log(tmp_path, make):
+    (tmp_path / "logs").mkdir()
+    make(tmp_path / "logs")
+    assert meaning(tmp_path / "logs") == meaning(write(tmp_path / "clean.csv"))
+
+
+@pytest.mark.parametrize("rounded", ["1.79800E+15", "1,798E+15", "1798000000000000", 1.798e18])
+def test_rounded_ids_are_refused(tmp_path, rounded):
+    with pytest.raises(InvalidValueError, match="was rounded"):
+        meaning(write(tmp_path / "log.parquet", [ROWS[0] | {"search_id": rounded}] * 2))
+
+
+def test_a_delta_table_and_a_cut_archive_are_named(tmp_path):
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(write(tmp_path / "table/a.csv").read_bytes())[:-30])
+    with pytest.raises(InvalidValueError, match=r"a\.csv\.gz is damaged or cut short"):
+        meaning(tmp_path / "a.csv.gz")
+    (tmp_path / "table/_delta_log").mkdir()
+    with pytest.raises(InvalidValueError, match="Delta table"):
+        meaning(tmp_path / "table")
+
+
+def test_daily_files_that_each_count_from_one_stay_apart_and_strangers_are_named(tmp_path, caplog):
+    write(tmp_path / "monday.csv")
+    write(tmp_path / "tuesday.csv")
+    (tmp_path / "wednesday.avro").write_bytes(b"Obj\1")
+    assert [len(search.candidates) for _, search in read_logs([tmp_path])] == [4] * 12
+    assert all(words in caplog.text for words in ("occur in several files", "wednesday.avro"))
+
+
+def test_a_file_in_another_partition_is_other_data(tmp_path):
+    first, second = (write(tmp_path / f"kind={kind}/a.csv") for kind in ("exact", "fuzzy"))
+    assert fingerprint([first]) != fingerprint([second])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_rules_and_rates_survive_a_table(tmp_path, suffix):
+    query = {"destinations": ["North America", "JP"], "exclude_carriers": ["NH"], "currency": "EUR"}
+    search = nested()[0] | {"query": query | {"rates": {"USD": 0.9}, "max_duration_minutes": 600}}
+    search |= {"rules": {"pin": ["o 1"], "boost": {"O.2": -1}, "guarantee": {"cheapest": 3}}}
+    search = parse(search | {"diversity": {"max_per_carrier": 2}}, Search)
+    write_log([search], tmp_path / f"log.{suffix}")
+    [(_, read)] = read_logs([tmp_path])
+    assert (read.query, read.rules, read.diversity) == (search.query, search.rules, search.diversity)
