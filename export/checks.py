@@ -22,6 +22,8 @@ from skydew.runtime import session_options
 Array = NDArray[Any]
 
 MAX_INT8_LOSS = 0.01
+# However few the objects, int8 may not lose more than one in this many would.
+_FEWEST_OBJECTS = 20
 _TOLERANCE = 1e-3
 _TIMED_REQUESTS, _TIMED_ROUNDS, _ROUND_SECONDS = 200, 3, 10
 
@@ -96,8 +98,9 @@ def check_fusion(graph: bytes) -> int:
 
 
 def check_int8_loss(float_ap: float, int8_ap: float, objects: int = 100) -> float:
-    """Among fewer than a hundred objects, a single one moves AP by more than the limit, so that much is allowed."""
-    if not float_ap - int8_ap <= (limit := max(MAX_INT8_LOSS, 1 / objects)):
+    """int8 loses little AP. Among few objects a single one moves AP by more, so that is allowed, up to 0.05."""
+    limit = max(MAX_INT8_LOSS, 1 / max(objects, _FEWEST_OBJECTS))
+    if not float_ap - int8_ap <= limit:
         raise ExportError(
             f"int8 lowers AP from {float_ap:.3f} to {int8_ap:.3f}, by more than {limit:.2g}; "
             "train longer, validate on more images, or export with --no-int8"

@@ -74,6 +74,13 @@ def test_fusion(graphs):
         checks.check_fusion(graphs[0])
 
 
+@pytest.mark.parametrize(("objects", "allowed"), [(0, 0.05), (1, 0.05), (20, 0.05), (50, 0.02), (5000, 0.01)])
+def test_few_objects_allow_int8_more_loss_but_never_much(objects, allowed):
+    assert checks.check_int8_loss(0.9, 0.901 - allowed, objects) == pytest.approx(allowed - 0.001)
+    with pytest.raises(checks.ExportError, match="int8 lowers AP"):
+        checks.check_int8_loss(0.9, 0.899 - allowed, objects)
+
+
 def test_int8_loss():
     assert checks.check_int8_loss(0.6, 0.595) == pytest.approx(0.005)
     with pytest.raises(checks.ExportError, match="int8 lowers AP"):
