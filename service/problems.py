@@ -2,15 +2,14 @@
 
 import logging
 from http import HTTPStatus
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import asdict
 
 from skydew.errors import SkydewError
+from skydew.service.result import Headers, Result
 
 MEDIA_TYPE = "application/problem+json"
-Headers = list[tuple[bytes, bytes]]
 
 STATUSES = {
     "malformed": 400,
@@ -52,12 +51,6 @@ def client_gone() -> RefusalError:
     return RefusalError("client_gone", "the client closed the connection")
 
 
-def internal_error(request_id: str) -> RefusalError:
-    """Call it while handling the unexpected exception, which it logs."""
-    _log.exception("request failed", extra={"fields": {"request_id": request_id}})
-    return RefusalError("internal_error", "the service failed; its log has the cause by request_id")
-
-
 class Problem(msgspec.Struct):
     """An RFC 9457 problem document. `code` is stable; `detail` names the cause and the mend."""
 
@@ -69,24 +62,22 @@ class Problem(msgspec.Struct):
     request_id: str
 
 
-class Reply(NamedTuple):
-    status: int
-    headers: Headers
-    body: bytes
+def problem(error: Exception, request_id: str, open_inference: bool = False) -> Result:
+    """Turn an exception into an answer. One that Skydew did not raise on purpose is logged, and not shown.
 
-    @classmethod
-    def of(cls, status: int, media_type: str, body: bytes) -> "Reply":
-        return cls(status, [(b"content-type", media_type.encode()), (b"content-length", b"%d" % len(body))], body)
-
-
-def problem(error: SkydewError, request_id: str, path: str = "") -> Reply:
-    """Under `/v2`, it is plain JSON that also has that protocol's `error`."""
+    Clients of the Open Inference Protocol get plain JSON that also has that protocol's `error`.
+    """
+    if not isinstance(error, SkydewError):
+        _log.error("request failed", exc_info=error, extra={"fields": {"request_id": request_id}})
+        error = RefusalError("internal_error", "the service failed; its log has the cause by request_id")
     status = STATUSES.get(error.code, 500)
     detail = str(error).encode(errors="replace").decode()
     document = Problem("about:blank", _TITLES.get(status, "Client Gone"), status, error.code, detail, request_id)
-    if path.startswith("/v2"):
-        reply = Reply.of(status, "application/json", msgspec.json.encode({"error": detail} | asdict(document)))
+    if open_inference:
+        result = Result(msgspec.json.encode({"error": detail} | asdict(document)))
     else:
-        reply = Reply.of(status, MEDIA_TYPE, msgspec.json.encode(document))
-    reply.headers.extend(_HEADERS.get(status, []))
-    return reply
+        result = Result(msgspec.json.encode(document), MEDIA_TYPE)
+    result.status = status
+    result.code = error.code
+    result.headers.extend(_HEADERS.get(status, []))
+    return result

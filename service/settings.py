@@ -13,6 +13,9 @@ from skydew.cores import usable_cores
 from skydew.errors import InvalidValueError, LimitError
 
 MAX_DEADLINE_MS = 600_000
+BACKLOG = 4096
+"""Connections that may wait to be accepted."""
+
 _PREFIX = "SKYDEW_"
 _MOST_DEFAULT_FRONTS = 16
 
@@ -48,34 +51,44 @@ class Settings(BaseSettings):
     max_candidates: PositiveInt = 10_000
     journal: Path | None = None
     max_journal_bytes: PositiveInt = 8 << 30
+    journal_days: PositiveFloat | None = None
+    journal_secret: SecretStr | None = None
     max_feedback_bytes: PositiveInt = 256 << 10
     explore_share: float = Field(0, ge=0, le=1)
     explore_temperature: float = Field(1, ge=0.01, le=1000)
 
     @property
-    def shares(self) -> list[int]:
+    def front_workers(self) -> list[int]:
         """The workers of each front process. A process holds a copy of the models, so many cores get one for two."""
         fronts = min(self.workers, self.fronts or min(max(2, self.workers // 2), _MOST_DEFAULT_FRONTS))
         return [len(range(front, self.workers, fronts)) for front in range(fronts)]
 
     @property
     def memory_budget(self) -> int:
-        """For bodies and decoded images together."""
+        """The bytes that bodies and decoded images may take together."""
         return self.max_memory_bytes or max(self.max_decoded_bytes * 9 // 8, self.max_queued_bytes * 9 // 4)
 
     def past_limit(self, setting: str, found: str, mend: str) -> LimitError:
+        """Make the error for a request that is over a setting's limit."""
         limit = self.memory_budget if setting == "max_memory_bytes" else getattr(self, setting)
         return LimitError(f"{found}, over the limit of {limit:,} ({variable(setting)}); {mend}")
 
     @classmethod
     def load(cls, **flags: Any) -> Self:
+        """Read the variables, let the flags that are given win, and check the result."""
         try:
             settings = cls(**{name: value for name, value in flags.items() if value is not None})
         except ValidationError as error:
             faults = (f"{variable(str(f['loc'][0]))}: {f['msg']} (got {f['input']!r})" for f in error.errors())
             raise InvalidValueError("; ".join(faults)) from error
+        settings._check_secrets()
         settings._check_journal()
         return settings
+
+    def _check_secrets(self) -> None:
+        for name, secret in (("api_key", self.api_key), ("journal_secret", self.journal_secret)):
+            if secret is not None and not secret.get_secret_value().strip():
+                raise InvalidValueError(f"{variable(name)}: is only white space; give a secret, or leave it unset")
 
     def _check_journal(self) -> None:
         if self.journal is None:
@@ -92,9 +105,11 @@ class Settings(BaseSettings):
 
 
 def variable(setting: str) -> str:
+    """Name the environment variable of a setting."""
     return _PREFIX + setting.upper()
 
 
 def unknown_variables() -> list[str]:
+    """List the variables that look like settings and are none."""
     known = set(map(variable, Settings.model_fields))
     return sorted(name for name in os.environ if name.upper().startswith(_PREFIX) and name.upper() not in known)

@@ -68,7 +68,8 @@ class StudentManifest(BaseModel):
 
 
 class _Identity(_Versioned):
-    task: Task
+    task: str
+    """A `Task`, or a kind of model that was added to the service."""
     name: str
     version: str
 

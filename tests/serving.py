@@ -115,7 +115,7 @@ class Service(httpx.Client):
         found = []
         for child in psutil.Process(self.process.pid).children():
             with suppress(psutil.Error):
-                found += [child] * any(f"processes.{role}" in part for part in child.cmdline())
+                found += [child] if child.cmdline()[-1:] == [role] else []
         return found
 
     def connect(self):

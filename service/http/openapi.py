@@ -10,8 +10,9 @@ from skydew.ranking.journal import Event
 from skydew.ranking.request import RankRequest
 from skydew.ranking.response import RankResponse
 from skydew.ranking.sample import sample_search
+from skydew.service.http.feedback import Accepted
 from skydew.service.problems import MEDIA_TYPE, Problem
-from skydew.service.served.feedback import Accepted
+from skydew.service.served.kinds import KINDS
 from skydew.service.settings import MAX_DEADLINE_MS
 
 Json = dict[str, Any]
@@ -57,6 +58,7 @@ def _content(media_type: str, schema: str, **more: Any) -> Json:
 
 
 def problem_responses(*statuses: int) -> dict[int | str, Json]:
+    """Describe these statuses as problem documents."""
     return {
         str(code): {"description": _MEANINGS[code], "content": _content(MEDIA_TYPE, "Problem")} for code in statuses
     }
@@ -131,10 +133,24 @@ def _feedback() -> Json:
     }
 
 
-def add_inference_routes(spec: Json) -> None:
-    kinds = [DetectResponse, RankRequest, RankResponse, Event, Accepted, Problem]
-    _, schemas = msgspec.json.schema_components(kinds, ref_template=_SCHEMAS + "{name}")
+def _other_model(endpoint: str, summary: str | None) -> Json:
+    """Describe the route of a kind of model that has no description of its own here."""
+    return {
+        "operationId": endpoint,
+        "summary": (summary or endpoint).partition("\n")[0],
+        "parameters": [_DEADLINE, *_ROUTING],
+        "requestBody": {"required": True, "content": {"application/octet-stream": {}}},
+        "responses": {"200": {"description": "The model's answer"}} | problem_responses(*_MEANINGS),
+    }
+
+
+def add_post_routes(spec: Json) -> None:
+    """Add the routes that bypass FastAPI to its description."""
+    types = [DetectResponse, RankRequest, RankResponse, Event, Accepted, Problem]
+    _, schemas = msgspec.json.schema_components(types, ref_template=_SCHEMAS + "{name}")
     routes = {"/detect": _detect(), "/rank": _rank(), "/feedback": _feedback()}
+    for model in KINDS.values():
+        routes.setdefault(f"/{model.endpoint}", _other_model(model.endpoint, model.__doc__))
     spec["paths"] = {path: {"post": route} for path, route in routes.items()} | spec["paths"]
     spec["components"] = {"schemas": schemas, "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
     # The key is needed only where the service has one.

@@ -1,11 +1,9 @@
-"""Every route but those that infer: probes, metrics, descriptions and the playground."""
+"""The routes that FastAPI answers: probes, metrics, descriptions and the playground."""
 
 import gzip
-from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import airportsdata
@@ -13,45 +11,49 @@ import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
 
 from skydew.detection.sample import sample_tile
 from skydew.ranking.places import known_places
 from skydew.ranking.sample import sample_search
-from skydew.service.board import Board
-from skydew.service.http.gateway import target_of
-from skydew.service.http.open_inference import open_inference_routes
-from skydew.service.http.openapi import add_inference_routes, problem_responses
-from skydew.service.monitoring.exposition import Exposition
-from skydew.service.monitoring.slo import Objective
+from skydew.service.http.app import takes_post
+from skydew.service.http.open_inference_pages import open_inference_routes
+from skydew.service.http.openapi import add_post_routes, problem_responses
+from skydew.service.monitoring.recorder import Recorder
+from skydew.service.pipeline import Pipeline
 from skydew.service.problems import RefusalError, problem
-from skydew.service.served.catalogue import Catalogue
+from skydew.service.processes.messages import GetMetrics, GetObjective
 
 _STATIC = Path(__file__).parents[1] / "static"
 _SWAGGER_UI = {"swagger-ui-bundle.js": "text/javascript", "swagger-ui.css": "text/css"}
 _OWN_ORIGIN_ONLY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:"}
 # With this seed, several offers meet the search.
-_PLAYGROUND_CANDIDATES, _PLAYGROUND_SEED = 24, 39
+_PLAYGROUND_SEED = 39
+_PLAYGROUND_CANDIDATES = 24
 
 
 async def _as_problem(request: Request, error: Exception) -> Response:
+    """Answer with a problem document, also where FastAPI found no route."""
+    path = request.scope["path"]
     headers = {}
     if isinstance(error, HTTPException):
-        if (infers := target_of(request.scope["path"])) or error.status_code == 405:
-            headers["allow"] = "POST" if infers else "GET, HEAD"
+        if takes_post(path) or error.status_code == 405:
+            headers["allow"] = "POST" if takes_post(path) else "GET, HEAD"
             error = RefusalError("method_not_allowed", f"this route takes {headers['allow']}")
         else:
             error = RefusalError("not_found", "there is no such route; /docs lists them")
-    assert isinstance(error, RefusalError)
-    reply = problem(error, request.state.request_id, request.scope["path"])
-    return Response(reply.body, reply.status, headers | {k.decode(): v.decode() for k, v in reply.headers})
+    result = problem(error, request.state.request_id, path.startswith("/v2"))
+    headers |= {name.decode(): value.decode() for name, value in result.http_headers}
+    return Response(result.body, result.status, headers)
 
 
 @cache
 def _named_places() -> bytes:
-    """Compressed rows of code, airport, city, country and time zone. A city's own code has no airport."""
-    airports, cities, rows = airportsdata.load("IATA"), airportsdata.load_iata_macs(), []
+    """Make compressed rows of code, airport, city, country and time zone. A city's own code has no airport."""
+    airports = airportsdata.load("IATA")
+    cities = airportsdata.load_iata_macs()
+    rows = []
     for code, place in known_places().items():
         airport = airports[code if code in airports else max(place.names & airports.keys())]
         city = cities[place.city]["name"] if place.city in cities else airport["city"]
@@ -60,13 +62,15 @@ def _named_places() -> bytes:
 
 
 def _from_gzip(request: Request, packed: bytes, media_type: str) -> Response:
+    """Send compressed content as it is, or inflated for a client that does not take gzip."""
     headers = {"Vary": "Accept-Encoding", "Cache-Control": "max-age=3600"}
     if "gzip" in request.headers.get("accept-encoding", ""):
         return Response(packed, media_type=media_type, headers=headers | {"Content-Encoding": "gzip"})
     return Response(gzip.decompress(packed), media_type=media_type, headers=headers)
 
 
-def create_pages(catalogue: Callable[[], Catalogue], board: Board, slo: Objective) -> FastAPI:
+def create_pages(pipeline: Pipeline, recorder: Recorder) -> FastAPI:
+    """Make the FastAPI app. `App` has checked the key before a request gets here."""
     app = FastAPI(
         title="Skydew",
         version=version("skydew"),
@@ -92,17 +96,17 @@ def create_pages(catalogue: Callable[[], Catalogue], board: Board, slo: Objectiv
     @app.get("/metrics", response_class=PlainTextResponse)
     async def prometheus_metrics() -> Response:
         """Prometheus' text format."""
-        return Response(generate_latest(Exposition(board, catalogue)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(await recorder.ask_monitor(GetMetrics()), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get("/slo", responses=problem_responses(401))
     async def objective() -> dict[str, Any]:
         """How many recent eligible requests were answered within the budget."""
-        return slo.report(perf_counter())
+        return await recorder.ask_monitor(GetObjective())
 
     @app.get("/models", responses=problem_responses(401))
     async def models() -> dict[str, dict[str, Any]]:
         """Each loaded model's manifest, where it runs, and its share of its route."""
-        return catalogue().describe()
+        return pipeline.catalogue.describe()
 
     @app.get("/", include_in_schema=False)
     async def playground() -> Response:
@@ -131,7 +135,7 @@ def create_pages(catalogue: Callable[[], Catalogue], board: Board, slo: Objectiv
     async def search() -> dict[str, Any]:
         return sample_search(_PLAYGROUND_CANDIDATES, _PLAYGROUND_SEED)
 
-    app.include_router(open_inference_routes(catalogue, readiness))
+    app.include_router(open_inference_routes(pipeline, readiness))
     app.mount("/static", StaticFiles(directory=_STATIC))
-    add_inference_routes(app.openapi())
+    add_post_routes(app.openapi())
     return app

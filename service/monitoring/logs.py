@@ -18,14 +18,14 @@ _FLUSH_SECONDS = 0.1
 
 
 def _write(text: bytes) -> None:
-    """Not through sys.stderr: a thread stuck in its lock would hang the exit."""
+    """Write to standard error, but not through sys.stderr: a thread stuck in its lock would hang the exit."""
     with suppress(OSError):
         while text:
             text = text[os.write(sys.stderr.fileno(), text) :]
 
 
 class JsonLog(logging.Handler):
-    """If the reader falls behind, the oldest lines are dropped."""
+    """Queues lines for its thread. If the reader falls behind, the oldest are dropped."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -35,7 +35,7 @@ class JsonLog(logging.Handler):
         self._writer.start()
 
     def add(self, level: str, message: str, fields: dict[str, Any]) -> None:
-        """Cheaper than a log record, for the line that every request gets."""
+        """Queue a line. This is cheaper than a log record, for the line that every request gets."""
         self._waiting.append((time.time(), level, message, fields))
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -72,6 +72,7 @@ class JsonLog(logging.Handler):
 
 
 def start_logging() -> JsonLog:
+    """Send all of this process's logging and warnings to a JSON log, which must be closed."""
     log = JsonLog()
     logging.basicConfig(handlers=[log], force=True)
     logging.captureWarnings(True)

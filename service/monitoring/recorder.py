@@ -1,88 +1,116 @@
-"""What is kept of each inference request: metrics, the objective, a line in the log, a trace and the journal's line."""
+"""What a front keeps of each request: an observation for the monitor, a line in the log, a trace and the journal."""
 
-from dataclasses import dataclass, field
-from itertools import product
+import asyncio
+import socket
+from contextlib import suppress
+from typing import TypeVar
 
-from skydew.bundle import BUDGET_MS, Size
-from skydew.service.board import Board
-from skydew.service.monitoring import drift, metrics
 from skydew.service.monitoring.journal import RESULTS, Journal
 from skydew.service.monitoring.logs import JsonLog
-from skydew.service.monitoring.slo import Objective
 from skydew.service.monitoring.tracing import Tracer, trace_id_in
-from skydew.service.served.model import Remains, ServedModel
-from skydew.service.served.routing import ENDPOINTS
+from skydew.service.problems import RefusalError
+from skydew.service.processes.channel import Channel, call
+from skydew.service.processes.messages import Call, FeedbackTaken, Journalled, Observation, Report, RequestEnded
+from skydew.service.request import ModelVersion, Request
+from skydew.service.result import Result
+from skydew.service.scheduling.priority import Priority
 from skydew.service.settings import Settings
 
-_CLASSES = {True: "online", False: "bulk"}
+_Reply = TypeVar("_Reply")
 
-
-@dataclass
-class Exchange:
-    """What is known of a request so far."""
-
-    request_id: str
-    route: str
-    headers: dict[bytes, bytes]
-    arrived: float
-    """When the body's last byte reached this machine, once it has."""
-    endpoint: str | None = None
-    online: bool = True
-    model: ServedModel | None = None
-    size: Size | None = None
-    seconds: dict[str, float] = field(default_factory=dict)
-    """By stage."""
-    remains: Remains = field(default_factory=Remains)
+# If the supervisor falls this far behind, observations are dropped. No request ever waits for it.
+_MOST_UNSENT_BYTES = 8 << 20
+_MONITOR_SECONDS = 5
+_JOURNAL_REPORT_SECONDS = 0.1
 
 
 class Recorder:
-    def __init__(self, settings: Settings, board: Board, log: JsonLog) -> None:
-        self._board, self._access_log = board, log if settings.access_log else None
-        self.objective, self.tracer = Objective(board, settings.slo_window_seconds), Tracer.from_environment()
+    """Records requests. Use it on the event loop, and call `connect` before the first."""
 
-        def count(result: str, records: int) -> None:
-            metrics.JOURNALLED.add(board, result, value=records)
-
-        self.journal = Journal(settings.journal, settings.max_journal_bytes, count) if settings.journal else None
-        for result in RESULTS:
-            metrics.JOURNALLED.declare(board, result)
-        for endpoint, kind in product(ENDPOINTS.values(), _CLASSES.values()):
-            metrics.DURATIONS.declare(board, endpoint, kind)
-            for status in ("200", "500", "503"):
-                metrics.REQUESTS.declare(board, endpoint, kind, status)
-
-    def count(self, exchange: Exchange, status: int, now: float) -> None:
-        if not (endpoint := exchange.endpoint):
-            return
-        board, model, seconds = self._board, exchange.model, now - exchange.arrived
-        # A client's own fault is never eligible.
-        eligible = exchange.online and not 400 <= status < 500
-        kind = _CLASSES[eligible]
-        metrics.REQUESTS.add(board, endpoint, kind, str(status))
-        if eligible:
-            self.objective.record(endpoint, status == 200 and seconds <= BUDGET_MS / 1000, exchange.size, now)
-        if model:
-            metrics.MODEL_REQUESTS.add(board, endpoint, model.name, model.manifest.version, str(status))
-        if model and exchange.size:
-            named = endpoint, model.name, model.manifest.version
-            metrics.MODEL_DURATIONS.add(board, *named, kind, exchange.size, value=seconds)
-            metrics.DURATIONS.add(board, endpoint, kind, value=seconds)
-            for stage, spent in exchange.seconds.items():
-                metrics.STAGES.add(board, endpoint, kind, stage, value=spent)
-            drift.observe(board, model, exchange.remains.bins)
-        if self.journal and exchange.remains.journal:
-            self.journal.add(exchange.remains.journal)
-
-    def log(self, exchange: Exchange, status: int, code: str | None, now: float) -> None:
-        model, total = exchange.model, now - exchange.arrived
-        about = {"request_id": exchange.request_id}
-        about |= {"model": model.name, "version": model.manifest.version} if model else {}
-        about |= {"size": exchange.size} if exchange.size else {}
-        trace = trace_id_in(exchange.headers)
-        if self.tracer:
-            trace = self.tracer.record(
-                exchange.route, exchange.headers, status, exchange.seconds | {"total": total}, about
+    def __init__(self, settings: Settings, supervisor: socket.socket, log: JsonLog) -> None:
+        self._supervisor = supervisor
+        self._access_log = log if settings.access_log else None
+        self._tracer = Tracer.from_environment()
+        self.journal = None
+        if settings.journal:
+            self.journal = Journal(
+                settings.journal,
+                settings.max_journal_bytes,
+                self._count_journalled,
+                days=settings.journal_days,
+                count_feedback=self._count_feedback,
             )
+
+    async def connect(self) -> None:
+        self._reports = await Channel.connect(self._supervisor)
+        await self._reports.send(Report())
+        for result in RESULTS:
+            self._count_journalled(result, 0)
+        if self.journal:
+            self._report_journal(self.journal)
+
+    def observe(self, observation: Observation) -> None:
+        """Send an observation to the supervisor's monitor."""
+        with suppress(ConnectionError):
+            if self._reports.unsent_bytes < _MOST_UNSENT_BYTES:
+                self._reports.send_nowait(observation)
+
+    async def ask_monitor(self, question: Call[_Reply]) -> _Reply:
+        """Ask the supervisor for what it has counted."""
+        try:
+            async with asyncio.timeout(_MONITOR_SECONDS):
+                return await call(self._supervisor, question)
+        except OSError as error:
+            raise RefusalError("process_lost", "the supervisor, which keeps the counts, does not answer") from error
+
+    def count(self, request: Request, result: Result, seconds: float) -> None:
+        """Count a request that has its result, and journal it."""
+        if request.endpoint is None:
+            return
+        is_clients_fault = 400 <= result.status < 500
+        ended = RequestEnded(
+            endpoint=request.endpoint,
+            eligible=request.priority is Priority.ONLINE and not is_clients_fault,
+            status=result.status,
+            seconds=seconds,
+            model=request.served_by,
+            size=result.size,
+            stages=result.seconds,
+            bins=result.bins,
+        )
+        self.observe(ended)
+        if self.journal and result.journal:
+            self.journal.add(result.journal)
+
+    def log(self, request: Request, result: Result, seconds: float, route: str, headers: dict[bytes, bytes]) -> None:
+        """Log and trace a request that has been answered. `route` is the pattern of its path."""
+        about = {"request_id": request.id}
+        if request.served_by:
+            about["model"], about["version"] = request.served_by
+        if result.size:
+            about["size"] = result.size
+        if self._tracer:
+            trace_id: str | None = self._tracer.record(route, headers, result, seconds, about)
+        else:
+            trace_id = trace_id_in(headers)
         if self._access_log:
-            fields = {"endpoint": exchange.endpoint, "status": status, "code": code, "ms": round(total * 1000, 2)}
-            self._access_log.add("info", "request", about | fields | ({"trace_id": trace} if trace else {}))
+            milliseconds = round(seconds * 1000, 2)
+            fields = {"endpoint": request.endpoint, "status": result.status, "code": result.code, "ms": milliseconds}
+            self._access_log.add("info", "request", about | fields | ({"trace_id": trace_id} if trace_id else {}))
+
+    def close(self) -> None:
+        """Write what is still waiting."""
+        if self.journal:
+            self.journal.close()
+        if self._tracer:
+            self._tracer.close()
+
+    def _report_journal(self, journal: Journal) -> None:
+        journal.report()
+        asyncio.get_running_loop().call_later(_JOURNAL_REPORT_SECONDS, self._report_journal, journal)
+
+    def _count_journalled(self, result: str, records: int) -> None:
+        self.observe(Journalled(result, records))
+
+    def _count_feedback(self, model: str, version: str, event: str, value: float) -> None:
+        self.observe(FeedbackTaken(ModelVersion(model, version), event, value))

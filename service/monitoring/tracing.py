@@ -8,14 +8,30 @@ from collections.abc import Mapping
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 
+from skydew.service.result import Result
+
 _log = logging.getLogger(__name__)
 _TRACEPARENT = re.compile(rb"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(-.*)?")
 _EXPORTERS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 
 
 def trace_id_in(headers: Mapping[bytes, bytes]) -> str | None:
+    """Find the id of the caller's trace, without OpenTelemetry."""
     found = _TRACEPARENT.fullmatch(headers.get(b"traceparent", b""))
     return found[1].decode() if found else None
+
+
+def drop_missing_propagators() -> None:
+    """Take what is not installed out of OTEL_PROPAGATORS. FastAPI imports OpenTelemetry, which would raise."""
+    named = os.environ.get("OTEL_PROPAGATORS", "").replace(",", " ").split()
+    installed = {"none", *entry_points(group="opentelemetry_propagator").names}
+    kept = [name.lower() for name in named if name.lower() in installed]
+    if len(kept) < len(named):
+        missing = ", ".join(name for name in named if name.lower() not in installed)
+        _log.warning("OTEL_PROPAGATORS names %s, which is not installed and is ignored", missing)
+    os.environ.pop("OTEL_PROPAGATORS", None)
+    if kept:
+        os.environ["OTEL_PROPAGATORS"] = ",".join(kept)
 
 
 def _otlp_setting(name: str) -> str | None:
@@ -32,7 +48,7 @@ def _wanted_exporters() -> list[str]:
 
 
 class Tracer:
-    """Spans are made after the answer has gone, from the times that were taken anyway."""
+    """Makes a request's spans after its answer has gone, from the times that were taken anyway."""
 
     def __init__(self, exporters: list[str]) -> None:
         from opentelemetry.sdk.resources import Resource
@@ -50,35 +66,42 @@ class Tracer:
 
     @classmethod
     def from_environment(cls) -> "Tracer | None":
-        """These variables are often set for a whole cluster, so a missing exporter does not stop the service."""
+        """Make a tracer if the variables ask for one. They are often set for a whole cluster, so a fault only warns."""
         if not (wanted := _wanted_exporters()):
             return None
         missing = set(wanted) - entry_points(group="opentelemetry_traces_exporter").names
         if missing or not find_spec("opentelemetry.sdk"):
             _log.warning('no traces: %s is not installed; pip install ".[tracing]" brings OTLP over HTTP', wanted)
             return None
-        return cls(wanted)
+        try:
+            return cls(wanted)
+        except Exception as error:  # Each exporter and setting has errors of its own.
+            _log.warning("no traces: %r", error)
+            return None
 
     def record(
-        self, route: str, headers: Mapping[bytes, bytes], status: int, spent: dict[str, float], more: dict[str, str]
+        self, route: str, headers: Mapping[bytes, bytes], result: Result, seconds: float, about: dict[str, str]
     ) -> str:
-        """`spent` has the stages and their `total`. Returns the trace's id."""
+        """Make the spans of a request that has just ended, and return the trace's id."""
         from opentelemetry import propagate, trace
 
-        carrier = {name.decode("latin-1"): value.decode("latin-1") for name, value in headers.items()}
+        parent = propagate.extract({name.decode("latin-1"): value.decode("latin-1") for name, value in headers.items()})
+        attributes: dict[str, str | int] = {
+            "http.request.method": "POST",
+            "http.route": route,
+            "http.response.status_code": result.status,
+            **{f"skydew.{name}": value for name, value in about.items()},
+        }
         end = time.time_ns()
-        start = end - int(spent["total"] * 1e9)
-        attributes: dict[str, str | int] = {"http.request.method": "POST", "http.route": route}
-        attributes |= {"http.response.status_code": status} | {f"skydew.{name}": value for name, value in more.items()}
-        parent = propagate.extract(carrier)
+        start = end - int(seconds * 1e9)
         span = self._tracer.start_span(f"POST {route}", parent, trace.SpanKind.SERVER, attributes, start_time=start)
-        if status >= 500:
+        if result.status >= 500:
             span.set_status(trace.StatusCode.ERROR)
-        for stage, seconds in spent.items() if span.is_recording() else ():
-            if stage != "total":
-                # A scene's stages are sums over tiles that ran side by side, so they can outlast the request.
-                child = self._tracer.start_span(stage, trace.set_span_in_context(span), start_time=start)
-                child.end(start := min(end, start + int(seconds * 1e9)))
+        for stage, spent in result.seconds.items() if span.is_recording() else ():
+            child = self._tracer.start_span(stage, trace.set_span_in_context(span), start_time=start)
+            # A scene's stages are sums over tiles that ran side by side, so they can outlast the request.
+            start = min(end, start + int(spent * 1e9))
+            child.end(start)
         span.end(end)
         return f"{span.get_span_context().trace_id:032x}"
 

@@ -1,23 +1,19 @@
-"""Handing large work and shadows from a front process to the bulk process."""
+"""Passing large requests and shadows from a front to the bulk process."""
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
 from dataclasses import replace
 from time import perf_counter
-from typing import Any
 
-from skydew.bundle import Size
-from skydew.service.board import Board
 from skydew.service.http.uploads import Upload
-from skydew.service.monitoring import metrics
-from skydew.service.monitoring.recorder import Exchange
+from skydew.service.monitoring.recorder import Recorder
 from skydew.service.problems import RefusalError, client_gone
-from skydew.service.processes.frames import Chosen, Errand, Fault, Line
-from skydew.service.served.job import Order, Outcome
-from skydew.service.served.model import Prediction, ServedModel
-from skydew.service.served.routing import ENDPOINTS
+from skydew.service.processes.channel import Channel, call
+from skydew.service.processes.messages import Compare, Compute, ShadowEnded
+from skydew.service.request import ModelVersion, Request
+from skydew.service.result import Result
+from skydew.service.scheduling.priority import Priority
+from skydew.service.served.model import ServedModel
 
 # Further shadows are skipped, so they never queue up.
 _MOST_SHADOWS = 2
@@ -25,95 +21,62 @@ _MOST_SHADOWS = 2
 _SHADOW_DELAY_SECONDS = 0.003
 
 
-def _labels(model: ServedModel) -> tuple[str, str, str]:
-    return ENDPOINTS[model.manifest.task], model.name, model.manifest.version
-
-
 class BulkClient:
-    def __init__(self, door: socket.socket, board: Board) -> None:
-        self._door, self._board = door, board
+    """A front's side of the calls to the bulk process."""
+
+    def __init__(self, address: socket.socket, recorder: Recorder) -> None:
+        self._address = address
+        self._recorder = recorder
         self._shadows: set[asyncio.Task[None]] = set()
 
-    @asynccontextmanager
-    async def _line(self, errand: Errand) -> AsyncIterator[Line]:
-        ours, theirs = socket.socketpair()
-        line = Line(*await asyncio.open_unix_connection(sock=ours))
+    async def answer(self, request: Request, upload: Upload) -> Result:
+        """Have the bulk process compute a result. The body is passed on as it comes, so only one process holds it."""
         try:
-            with theirs:
-                socket.send_fds(self._door, [b"."], [theirs.fileno()])
-            await line.send(errand)
-            yield line
+            with await Channel.connect(self._address) as channel:
+                await channel.send(Compute(request))
+                request.body = b""
+                while (piece := await upload.next_chunk()) is not None:
+                    await channel.send(piece)
+                request.arrived = upload.arrived
+                await channel.send(request.arrived)
+
+                reply = asyncio.create_task(channel.receive())
+                await asyncio.wait((reply, upload.gone()), return_when=asyncio.FIRST_COMPLETED)
+                if not reply.done():
+                    reply.cancel()
+                    raise client_gone()
+                answered: tuple[ModelVersion | None, Result] = reply.result()
+                request.served_by, result = answered
+                return result
         except BlockingIOError as error:
             raise RefusalError("overloaded", "too much large work is waiting; try again") from error
-        except (ConnectionError, asyncio.IncompleteReadError) as error:
-            raise RefusalError("process_lost", "the process that had this request ended; try again") from error
-        finally:
-            line.writer.transport.abort()
+        except ConnectionError as error:
+            raise RefusalError("process_lost", "the process for large requests ended; try again") from error
 
-    @staticmethod
-    async def _outcome(line: Line, models: Mapping[str, ServedModel], exchange: Exchange | None = None) -> Any:
-        while isinstance(message := await line.receive(), Chosen):
-            if exchange:
-                exchange.model = models[message.name]
-            if message.needs_bundle:
-                await line.send(models[message.name].bundle)
-        if isinstance(message, Fault):
-            raise RefusalError(*message)
-        return message
-
-    async def answer(
-        self,
-        exchange: Exchange,
-        order: Order,
-        start: bytes,
-        rest: Upload,
-        models: Mapping[str, ServedModel],
-        gone: asyncio.Future[None],
-    ) -> Outcome:
-        """The body is passed on as it comes, so that only one process holds it."""
-        async with self._line(Errand(order, {name: model.identity for name, model in models.items()})) as line:
-            await line.send(start)
-            while (chunk := await rest.next_chunk()) is not None:
-                await line.send(chunk)
-            exchange.arrived = perf_counter()
-            await line.send(exchange.arrived)
-
-            def hang_up(_: object) -> None:
-                line.writer.transport.abort()
-
-            gone.add_done_callback(hang_up)
-            try:
-                outcome: Outcome = await self._outcome(line, models, exchange)
-            except (ConnectionError, asyncio.IncompleteReadError):
-                if gone.done():
-                    raise client_gone() from None
-                raise
-            finally:
-                gone.remove_done_callback(hang_up)
-        return outcome
-
-    def skip_shadow(self, model: ServedModel) -> None:
-        metrics.SHADOWS.add(self._board, *_labels(model), "skipped")
-
-    def shadow(self, order: Order, body: bytes, model: ServedModel, size: Size, live: Prediction) -> None:
-        if len(self._shadows) >= _MOST_SHADOWS:
-            self.skip_shadow(model)
+    def shadow(self, request: Request, live: Result, model: ServedModel) -> None:
+        """Compare a shadow's answer with the live one, in the background. A large request is skipped."""
+        if live.code is not None:
             return
-        named = _labels(model)
+        if request.priority is Priority.BULK or len(self._shadows) >= _MOST_SHADOWS:
+            self._recorder.observe(ShadowEnded(model.endpoint, model.label, "skipped"))
+            return
+        copy = replace(request, model_name=model.name, tensor_options=None, shadowed_size=live.size)
+        self._shadows.add(comparing := asyncio.create_task(self._compare(Compare(copy, live.tensors), model)))
+        comparing.add_done_callback(self._shadows.discard)
 
-        async def compare() -> None:
-            await asyncio.sleep(_SHADOW_DELAY_SECONDS)
-            own = replace(order, shares={model.name: 1}, envelope=None, like=size)
-            try:
-                async with self._line(Errand(own, {model.name: model.identity}, live.tensors())) as line:
-                    await line.send(body)
-                    await line.send(perf_counter())
-                    agreement = await self._outcome(line, {model.name: model})
-            except RefusalError as error:
-                metrics.SHADOWS.add(self._board, *named, "skipped" if error.code == "overloaded" else "failed")
-            else:
-                metrics.SHADOWS.add(self._board, *named, "compared")
-                metrics.AGREEMENT.add(self._board, *named, value=agreement)
-
-        self._shadows.add(task := asyncio.create_task(compare()))
-        task.add_done_callback(self._shadows.discard)
+    async def _compare(self, message: Compare, model: ServedModel) -> None:
+        await asyncio.sleep(_SHADOW_DELAY_SECONDS)
+        message.request.arrived = perf_counter()
+        ended = ShadowEnded(model.endpoint, model.label, "failed")
+        try:
+            reply = await call(self._address, message)
+        except BlockingIOError:
+            ended = ended._replace(result="skipped")
+        except ConnectionError:
+            pass
+        else:
+            if not isinstance(reply, Result):
+                ended = ended._replace(result="compared", agreement=reply)
+            elif reply.code == "overloaded":
+                ended = ended._replace(result="skipped")
+        self._recorder.observe(ended)

@@ -1,107 +1,135 @@
-"""A process that the supervisor starts: its handle there, and its own first steps."""
+"""What every child of the supervisor does: load models, show that it is alive, and serve in its role."""
 
+import asyncio
+import logging
 import os
+import pickle
 import signal
-import subprocess
+import socket
 import sys
-from dataclasses import dataclass
-from multiprocessing.connection import Connection, Pipe
-from typing import Any, NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from typing import Protocol
 
-from skydew.allocator import reuse_blocks_up_to, share_one_heap
-from skydew.bundle import Bundle
-from skydew.service.board import Board, Gauge
+import uvloop
+
+from skydew.allocator import release_free_memory, reuse_blocks_up_to, share_one_heap, shorten_collections
+from skydew.errors import SkydewError
+from skydew.service.gauges import Gauges
 from skydew.service.monitoring.logs import JsonLog, start_logging
-from skydew.service.served.routing import Routing
-from skydew.service.settings import Settings
+from skydew.service.pipeline import Pipeline
+from skydew.service.processes.channel import Channel, answer_calls
+from skydew.service.processes.messages import Drain, ListKinds, Load, ModelInfo, Serve, Setup
+from skydew.service.scheduling.priority import Priority, lower_priority
+from skydew.service.served.catalogue import Catalogue
+from skydew.service.served.kinds import KINDS, load_model
+from skydew.service.served.model import ServedModel
 
-HEARTBEAT_SECONDS = 0.05
-
-
-class Setup(NamedTuple):
-    """The numbers are descriptors."""
-
-    settings: Settings
-    row: int
-    board: int
-    door: int
-    """Where front processes hand connections to the bulk process."""
-    listener: int | None = None
+_log = logging.getLogger(__name__)
+_HEARTBEAT_SECONDS = 0.5
+# What requests under way still get, once the supervisor has been killed.
+_ORPHAN_SECONDS = 2
 
 
-class Load(NamedTuple):
-    """Answered with the model's description, or the reason why it does not load."""
+class RoleServer(Protocol):
+    """What differs between the roles. The module that has a role's name makes one, with `create`."""
 
-    name: str
-    bundle: Bundle
+    async def start(self) -> None:
+        """Begin to take requests."""
 
+    def drain(self) -> None:
+        """Stop being ready, but go on answering."""
 
-class Serve(NamedTuple):
-    """Swap to these models, each as it was last loaded."""
-
-    names: list[str]
-    routing: Routing
+    async def stop(self, seconds: float) -> None:
+        """Take no more requests, and give those under way this long."""
 
 
 class Child:
-    def __init__(self, role: str, setup: Setup) -> None:
-        self.role, self.row = role, setup.row
-        self._channel, theirs = Pipe()
-        command = [sys.executable, "-P", "-c", f"from skydew.service.processes.{role} import main; main()"]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
-        shared = [each for each in (setup.board, setup.door, setup.listener) if each is not None]
-        with theirs:
-            # In a group of its own, a terminal's Ctrl-C reaches only the supervisor.
-            self._process = subprocess.Popen(
-                command, stdin=theirs.fileno(), env=environment, pass_fds=shared, process_group=0
-            )
-        self._channel.send(setup)
-        self.pid = self._process.pid
+    """A front or the bulk process, from the inside."""
 
-    def send(self, message: Load | Serve) -> None:
-        self._channel.send(message)
+    def __init__(self, setup: Setup, log: JsonLog) -> None:
+        self._setup = setup
+        self._gauges = Gauges(setup.gauges, setup.slot)
+        self._pipeline = Pipeline(setup.settings, self._gauges)
+        role = import_module(f"skydew.service.processes.{setup.role}")
+        self._server: RoleServer = role.create(setup, self._gauges, self._pipeline, log)
+        self._loader = ThreadPoolExecutor(1, "models")
+        self._loaded: dict[str, ServedModel] = {}
+        self._is_serving = False
+        self._drained = asyncio.Event()
 
-    def receive(self) -> Any:
-        return self._channel.recv()
+    async def run(self) -> None:
+        """Obey the supervisor, until it says to stop or is gone."""
+        self._beat()
+        supervised = asyncio.create_task(answer_calls(socket.socket(fileno=self._setup.inbox), self._obey))
+        drained = asyncio.create_task(self._drained.wait())
+        await asyncio.wait((supervised, drained), return_when=asyncio.FIRST_COMPLETED)
+        if self._is_serving:
+            await self._server.stop(_ORPHAN_SECONDS if supervised.done() else self._setup.settings.shutdown_seconds)
 
-    def fate(self) -> str | None:
-        """None while it runs."""
-        pid, status = os.waitpid(self.pid, os.WNOHANG | os.WUNTRACED)
-        if not pid or os.WIFSTOPPED(status):
-            return "stopped" if pid else None
-        self._process.returncode = os.waitstatus_to_exitcode(status)
-        return f"ended with status {self._process.returncode}" if status else "finished"
+    def _beat(self) -> None:
+        self._gauges.own.heartbeat += 1
+        asyncio.get_running_loop().call_later(_HEARTBEAT_SECONDS, self._beat)
 
-    def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
+    async def _obey(self, message: ListKinds | Load | Serve | Drain, _channel: Channel) -> object:
+        loop = asyncio.get_running_loop()
+        match message:
+            case ListKinds():
+                return {kind: model.endpoint for kind, model in KINDS.items()}
+            case Load():
+                return await loop.run_in_executor(self._loader, self._load, message)
+            case Serve():
+                await self._serve(message)
+            case Drain(seconds):
+                self._server.drain()
+                loop.call_later(seconds, self._drained.set)
+        return None
+
+    def _load(self, message: Load) -> ModelInfo | str:
+        try:
+            model = load_model(message.name, message.bundle, self._setup.settings)
+        except SkydewError as error:
+            return str(error)
+        except Exception as error:  # Whatever a bundle does, the old one must keep serving.
+            _log.exception("a bundle failed to load")
+            return repr(error)
+        self._loaded[message.key] = model
+        return ModelInfo(model.label, model.endpoint, model.describe(), dict(model.watched))
+
+    async def _serve(self, message: Serve) -> None:
+        self._loaded = {key: self._loaded[key] for key in message.keys}
+        models = {model.name: model for model in self._loaded.values()}
+        self._pipeline.catalogue = Catalogue(models, message.routing, message.place_groups)
+        self._loader.submit(release_free_memory)
+        if not self._is_serving:
+            shorten_collections()
+            # Later bundles load beside requests, and must give way to them.
+            self._loader.submit(lower_priority, Priority.PATIENT)
+            await self._server.start()
+            self._is_serving = True
 
 
-@dataclass(frozen=True)
-class Context:
-    """A child's view. Its channel closes when the supervisor ends."""
+async def _run(setup: Setup, log: JsonLog) -> None:
+    await Child(setup, log).run()
 
-    setup: Setup
-    channel: Connection
-    board: Board
-    log: JsonLog
 
-    @classmethod
-    def enter(cls) -> "Context":
-        # A signal to every process of the service must not cut its draining short.
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGTTOU):
-            signal.signal(number, signal.SIG_IGN)
-        channel = Connection(sys.stdin.fileno())
-        setup: Setup = channel.recv()
-        share_one_heap()
-        reuse_blocks_up_to(8 << 20)
-        # The longest that a thread waits for the interpreter; by default, 5 ms.
-        sys.setswitchinterval(0.0003)
-        board = Board(setup.board, setup.row)
-        board.own[Gauge.PID] = os.getpid()
-        return cls(setup, channel, board, start_logging())
-
-    def leave(self) -> None:
-        """Without waiting for workers, whose clients have gone."""
-        self.log.close()
-        os._exit(0)
+def main() -> None:
+    """Run a child, whose `Setup` comes on standard input."""
+    # A signal to every process of the service must not cut its draining short.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGTTOU):
+        signal.signal(number, signal.SIG_IGN)
+    setup: Setup = pickle.load(sys.stdin.buffer)
+    share_one_heap()
+    reuse_blocks_up_to(8 << 20)
+    # The longest that a thread waits for the interpreter; by default, 5 ms.
+    sys.setswitchinterval(0.0003)
+    log = start_logging()
+    status = 0
+    try:
+        uvloop.new_event_loop().run_until_complete(_run(setup, log))
+    except Exception:
+        _log.exception("process failed", extra={"fields": {"role": setup.role}})
+        status = 1
+    log.close()
+    # A normal exit would wait for workers whose clients have gone.
+    os._exit(status)

@@ -1,93 +1,46 @@
-"""A front process: it takes connections, and answers all but large work on its share of the cores."""
+"""A front: it takes connections, and answers all but large requests on its share of the workers."""
 
 import asyncio
-import logging
 import socket
-import threading
-from contextlib import suppress
-from time import perf_counter
-from typing import Any
 
-import uvloop
-
-from skydew.allocator import release_free_memory, shorten_collections
-from skydew.errors import SkydewError
-from skydew.service.board import SUPERVISOR, Gauge
-from skydew.service.http.gateway import Gateway
+from skydew.service.gauges import Gauges
+from skydew.service.http.app import App
 from skydew.service.http.inference import Inference
 from skydew.service.http.pages import create_pages
 from skydew.service.http.server import Server
+from skydew.service.monitoring.logs import JsonLog
 from skydew.service.monitoring.recorder import Recorder
+from skydew.service.pipeline import Pipeline
 from skydew.service.processes.bulk_client import BulkClient
-from skydew.service.processes.child import HEARTBEAT_SECONDS, Context, Load, Serve
-from skydew.service.scheduling.priority import PATIENT_WORK, lower_priority
-from skydew.service.served.catalogue import Catalogue
-from skydew.service.served.kinds import load_model
-from skydew.service.served.model import ServedModel
-
-_log = logging.getLogger(__name__)
-# What requests under way still get, once the supervisor has been killed.
-_ORPHAN_SECONDS = 2
+from skydew.service.processes.messages import Setup
 
 
-class _Front:
-    def __init__(self, context: Context) -> None:
-        self._context, self._board, self._settings = context, context.board, context.setup.settings
-        bulk = BulkClient(socket.socket(fileno=context.setup.door), self._board)
-        self._inference = Inference(self._settings, self._board, bulk)
-        self._recorder = Recorder(self._settings, self._board, context.log)
-        pages = create_pages(lambda: self._inference.catalogue, self._board, self._recorder.objective)
-        self._gateway = Gateway(self._settings, self._board, self._inference, self._recorder, pages)
-        self._loaded: dict[str, ServedModel] = {}
-        self._ready = threading.Event()
+class Front:
+    """Puts a front's parts together, and starts and stops them."""
 
-    def _obey(self, message: Load | Serve) -> dict[str, Any] | str | None:
-        if isinstance(message, Serve):
-            self._loaded = {name: self._loaded[name] for name in message.names}
-            self._inference.catalogue = Catalogue(dict(self._loaded), message.routing)
-            release_free_memory()
-            if not self._ready.is_set():
-                shorten_collections()
-                lower_priority(PATIENT_WORK)
-                self._ready.set()
-            return None
-        try:
-            self._loaded[message.name] = load_model(message.name, message.bundle, self._settings)
-        except Exception as error:  # Whatever a bundle does, the old one must keep serving.
-            if not isinstance(error, SkydewError):
-                _log.exception("a bundle failed to load")
-            return str(error)
-        return self._loaded[message.name].describe()
+    def __init__(self, setup: Setup, gauges: Gauges, pipeline: Pipeline, log: JsonLog) -> None:
+        self._listener = socket.socket(fileno=setup.listener)
+        self._recorder = Recorder(setup.settings, socket.socket(fileno=setup.supervisor), log)
+        bulk = BulkClient(socket.socket(fileno=setup.bulk), self._recorder)
+        pages = create_pages(pipeline, self._recorder)
+        self._app = App(setup.settings, gauges, Inference(pipeline, bulk), self._recorder, pages)
+        self._server = Server(self._app, setup.settings)
 
-    def follow_supervisor(self) -> None:
-        """Until it ends."""
-        with suppress(EOFError, OSError):
-            while True:
-                self._context.channel.send(self._obey(self._context.channel.recv()))
+    async def start(self) -> None:
+        await self._recorder.connect()
+        self._serving = asyncio.create_task(self._server.serve([self._listener]))
+        while not self._server.started:
+            if self._serving.done():
+                raise RuntimeError("uvicorn did not start") from self._serving.exception()
+            await asyncio.sleep(0.001)
 
-    async def serve(self, supervised: threading.Thread) -> None:
-        while not self._ready.wait(0.01):
-            if not supervised.is_alive():
-                return
-        listener, settings = socket.socket(fileno=self._context.setup.listener), self._settings
-        server = Server(self._gateway, listener, self._board, settings.upload_timeout_seconds)
-        while supervised.is_alive() and not 0 < self._board.gauges(SUPERVISOR)[Gauge.CLOSES_AT] <= perf_counter():
-            self._board.own[Gauge.HEARTBEAT] = perf_counter()
-            if self._recorder.journal:
-                self._recorder.journal.report()
-            await asyncio.sleep(HEARTBEAT_SECONDS)
-        self._board.own[Gauge.HEARTBEAT] = 0
-        await server.close(settings.shutdown_seconds if supervised.is_alive() else _ORPHAN_SECONDS)
-        if self._recorder.journal:
-            self._recorder.journal.close()
-        if self._recorder.tracer:
-            self._recorder.tracer.close()
+    def drain(self) -> None:
+        self._app.draining = True
+
+    async def stop(self, seconds: float) -> None:
+        self._server.should_exit = True
+        await asyncio.wait([self._serving], timeout=seconds)
+        self._recorder.close()
 
 
-def main() -> None:
-    context = Context.enter()
-    front = _Front(context)
-    supervised = threading.Thread(target=front.follow_supervisor, name="models", daemon=True)
-    supervised.start()
-    uvloop.new_event_loop().run_until_complete(front.serve(supervised))
-    context.leave()
+create = Front

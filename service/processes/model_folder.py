@@ -1,116 +1,220 @@
-"""The folder of models: the last good state of each bundle in it, and of its routing."""
+"""The folder of models: the last good state of each bundle in it, and of `routing.toml` and `places.toml`.
 
+What cannot be read is never taken for what was removed. It is refused, and the last good state stays.
+"""
+
+import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+import os
+import stat
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from skydew.bundle import MANIFEST_FILE, Bundle
-from skydew.errors import BundleError, SkydewError
-from skydew.service.board import Board
-from skydew.service.monitoring.metrics import RELOADS
-from skydew.service.served.routing import ENDPOINTS, ROUTING_FILE, Routing
+from skydew.errors import BundleError, InvalidValueError, SkydewError
+from skydew.service.monitoring.monitor import Monitor
+from skydew.service.processes.slot import Deployment
+from skydew.service.served.routing import ROUTING_FILE, Routing
 
 _log = logging.getLogger(__name__)
-_State = list[tuple[object, ...]]
+# A process may be lost for other reasons while it loads a bundle, so the bundle is blamed only after this many.
+_LOAD_ATTEMPTS = 3
+_PLACES_FILE = "places.toml"
 
 
-def _entries(folder: Path) -> list[Path]:
-    with suppress(OSError):
-        return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    return []
+class _Stamp(NamedTuple):
+    """Enough to tell that a file or a bundle has changed, even where a link to it was repointed."""
+
+    files: tuple[object, ...] = ()
+    error: str | None = None
+    """Why it cannot be read."""
 
 
-def _state(paths: list[Path]) -> _State:
-    """Enough to tell that files have changed, even where a link to them was repointed."""
-    found: _State = []
-    for path in paths:
-        with suppress(OSError):
-            state = path.stat()
-            found.append((path.name, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns))
-    return found
+class _Listing(NamedTuple):
+    bundles: dict[str, _Stamp]
+    routing: _Stamp = _Stamp()
+    places: _Stamp = _Stamp()
 
 
 class ModelFolder:
-    """`load` gives a bundle to the front processes, and returns what to keep of it, or raises."""
+    """Follows the folder. `try_bundle` loads a bundle in the children, and returns what to keep of it, or raises."""
 
-    def __init__(self, folder: Path, board: Board, load: Callable[[str, Bundle], Bundle]) -> None:
-        self._folder, self._board, self._load = folder, board, load
-        self.bundles: dict[str, Bundle] = {}
-        self.routing = Routing()
-        self._seen: dict[str, _State] = {}
-        self._gone: set[str] = set()
-        self._starting = True
-        self.refresh()
-        self._starting = False
-        if not self.bundles:
-            raise BundleError(f"{folder} has no bundle in `detector` or `ranker`; export one into either")
-        for task in (*ENDPOINTS, "routing"):
-            for result in ("swapped", "refused"):
-                RELOADS.declare(board, task, result)
+    def __init__(
+        self,
+        folder: Path,
+        endpoints: Mapping[str, str],
+        try_bundle: Callable[[str, Bundle], Awaitable[Bundle]],
+        monitor: Monitor,
+    ) -> None:
+        self._folder = folder
+        self._endpoints = endpoints
+        """By kind. A kind's name is also the folder of its default bundle."""
+        self._try_bundle = try_bundle
+        self._monitor = monitor
+        self._bundles: dict[str, Bundle] = {}
+        self._routing = Routing()
+        self._place_groups: dict[str, list[str]] = {}
+        self._seen = _Listing({})
+        self._is_starting = True
+        self._is_absent = False
 
-    def _has_changed(self, name: str, paths: list[Path]) -> bool:
-        before, self._seen[name] = self._seen.get(name, []), _state(paths)
-        return before != self._seen[name]
+    @property
+    def deployment(self) -> Deployment:
+        return Deployment(dict(self._bundles), self._routing, self._place_groups)
 
-    def _count(self, task: str, result: str) -> None:
-        if not self._starting:
-            RELOADS.add(self._board, task, result)
+    async def load(self) -> None:
+        """Read the folder for the first time. A fault in a default bundle or in either file is raised."""
+        await self.refresh()
+        self._is_starting = False
+        if not self._bundles:
+            names = " or ".join(f"`{kind}`" for kind in self._endpoints)
+            raise BundleError(f"{self._folder} has no bundle in {names}; export one there")
 
-    def _refuse(self, name: str, task: str, error: Exception) -> None:
-        """It is tried again when its files next change."""
-        if self._starting and name in (*ENDPOINTS, ROUTING_FILE):
-            raise error
-        self._count(task, "refused")
-        message, fields = "routing refused" if name == ROUTING_FILE else "bundle refused", {"model": name, "task": task}
-        _log.error(
-            message, extra={"fields": fields | {"reason": str(error)}}, exc_info=not isinstance(error, SkydewError)
-        )
-
-    def _refresh_bundle(self, name: str) -> bool:
-        path, old = self._folder / name, self.bundles.get(name)
-        if not self._has_changed(name, _entries(path)) or not (name in ENDPOINTS or (path / MANIFEST_FILE).exists()):
+    async def refresh(self) -> bool:
+        """Take in what has changed, and say whether the deployment has."""
+        listing = await asyncio.to_thread(self._list)
+        # A volume that is being mounted again, or a folder that is being replaced, is absent or empty for a moment.
+        was_absent, self._is_absent = self._is_absent, not listing.bundles
+        if self._is_absent:
+            if not was_absent and not self._is_starting:
+                _log.warning("the models folder is gone, unreadable or empty; all that is loaded is kept")
             return False
-        task = old.manifest.task if old else next((task for task in ENDPOINTS if task == name), None)
+
+        before, self._seen = self._seen, listing
+        changed = [name for name, stamp in listing.bundles.items() if stamp != before.bundles.get(name)]
+        loaded = [name for name in changed if await self._refresh_bundle(name, listing.bundles[name])]
+        # Routing that was refused may have been waiting for its model.
+        routed = (listing.routing != before.routing or bool(loaded)) and await self._refresh_routing()
+        placed = listing.places != before.places and await self._refresh_places(listing.places)
+        unloaded = self._unload_removed(before)
+        return bool(loaded or routed or placed or unloaded)
+
+    async def _refresh_bundle(self, name: str, stamp: _Stamp) -> bool:
+        """Load a bundle whose files have changed, and say whether it replaced or joined the loaded ones."""
+        old = self._bundles.get(name)
+        kind = old.manifest.task if old else name if name in self._endpoints else None
         try:
-            bundle = Bundle.of_task(task, path) if task else Bundle.read(path)
+            if stamp.error:
+                raise BundleError(f"{self._folder / name} cannot be read: {stamp.error}")
+            if not name.isprintable():
+                raise BundleError(f"the folder's name {name!a} is not printable text; rename it")
+            bundle = await asyncio.to_thread(Bundle.read, self._folder / name)
+            if kind not in (None, bundle.manifest.task):
+                raise BundleError(f"{self._folder / name} holds a {bundle.manifest.task}, not a {kind}")
             if old and old.manifest == bundle.manifest:
                 return False
-            bundle = self._load(name, bundle)
+            self._bundles[name] = await self._load_in_children(name, bundle)
         except Exception as error:  # Whatever a bundle does, the old one must keep serving.
-            self._refuse(name, task or "unknown", error)
+            if self._is_starting and name in self._endpoints:
+                raise
+            self._refuse("bundle refused", name, kind or "unknown", error)
             return False
-        self.bundles[name] = bundle
         self._count(bundle.manifest.task, "swapped")
         return True
 
-    def _refresh_routing(self, models_changed: bool) -> bool:
-        """One that was refused may have been waiting for its model."""
-        if not self._has_changed(ROUTING_FILE, [self._folder / ROUTING_FILE]) and not models_changed:
-            return False
-        try:
-            routing = Routing.read(self._folder / ROUTING_FILE)
-            routing.check({name: bundle.manifest.task for name, bundle in self.bundles.items()})
-        except SkydewError as error:
-            self._refuse(ROUTING_FILE, "routing", error)
-            return False
-        if changed := routing != self.routing:
-            self.routing = routing
-            self._count("routing", "swapped")
-            _log.info("routing loaded", extra={"fields": routing.model_dump(exclude_none=True)})
-        return changed
+    async def _load_in_children(self, name: str, bundle: Bundle) -> Bundle:
+        for _ in range(_LOAD_ATTEMPTS):
+            try:
+                return await self._try_bundle(name, bundle)
+            except ConnectionError:
+                # Its slot has yet to notice.
+                await asyncio.sleep(0.2)
+        raise BundleError(f"{_LOAD_ATTEMPTS} processes in a row ended while loading {name}")
 
-    def refresh(self) -> bool:
-        """Whether anything is to be swapped. A default model, or one that routing names, outlives its folder."""
-        present = {path.name for path in _entries(self._folder) if path.is_dir()}
-        loaded = [name for name in sorted(present | self.bundles.keys()) if self._refresh_bundle(name)]
-        routed = self._refresh_routing(bool(loaded))
-        needed = {name for task in ENDPOINTS for name in (task, *self.routing.names(task))}
-        gone = self.bundles.keys() - present
-        for name in (gone & needed) - self._gone:
+    async def _refresh_routing(self) -> bool:
+        kinds = {name: bundle.manifest.task for name, bundle in self._bundles.items()}
+        try:
+            routing = await asyncio.to_thread(Routing.read, self._folder / ROUTING_FILE, self._endpoints, kinds)
+        except Exception as error:
+            if self._is_starting:
+                raise
+            self._refuse("routing refused", ROUTING_FILE, "routing", error)
+            return False
+        if routing == self._routing:
+            return False
+        self._routing = routing
+        self._count("routing", "swapped")
+        tables = {
+            endpoint: routing.of(kind).model_dump(exclude_none=True) for kind, endpoint in self._endpoints.items()
+        }
+        _log.info("routing loaded", extra={"fields": tables})
+        return True
+
+    async def _refresh_places(self, stamp: _Stamp) -> bool:
+        try:
+            if stamp.error:
+                raise InvalidValueError(f"{self._folder / _PLACES_FILE} cannot be read: {stamp.error}")
+            groups = await asyncio.to_thread(_read_places, self._folder / _PLACES_FILE)
+        except Exception as error:
+            if self._is_starting:
+                raise
+            self._refuse("places refused", _PLACES_FILE, "places", error)
+            return False
+        if groups == self._place_groups:
+            return False
+        self._place_groups = groups
+        self._count("places", "swapped")
+        _log.info("places loaded", extra={"fields": {"groups": list(groups)}})
+        return True
+
+    def _unload_removed(self, before: _Listing) -> bool:
+        """Unload the models whose folders are gone, but for the default ones and those that the routing names."""
+        needed = {name for kind in self._endpoints for name in (kind, *self._routing.names(kind))}
+        gone = self._bundles.keys() - self._seen.bundles.keys()
+        for name in gone & needed & before.bundles.keys():
             _log.warning("model's folder is gone; it is kept until a restart", extra={"fields": {"model": name}})
-        self._gone, removed = gone, gone - needed
-        for name in removed:
-            del self.bundles[name], self._seen[name]
+        for name in gone - needed:
+            del self._bundles[name]
             _log.info("model unloaded", extra={"fields": {"model": name}})
-        return bool(loaded or routed or removed)
+        return bool(gone - needed)
+
+    def _refuse(self, message: str, name: str, kind: str, error: Exception) -> None:
+        """Log and count a refusal. The files are tried again when they next change."""
+        self._count(kind, "refused")
+        fields = {"model": name, "task": kind, "reason": str(error)}
+        _log.error(message, extra={"fields": fields}, exc_info=not isinstance(error, SkydewError))
+
+    def _count(self, kind: str, result: str) -> None:
+        if not self._is_starting:
+            self._monitor.count_reload(kind, result)
+
+    def _list(self) -> _Listing:
+        """Stamp each bundle and both files. A folder without a manifest is a bundle only if one belongs there."""
+        try:
+            names = sorted(name for name in os.listdir(self._folder) if not name.startswith("."))  # noqa: PTH208
+        except OSError:
+            names = []
+        expected = self._endpoints.keys() | self._bundles.keys()
+        files = {name: _stamp_file(self._folder / name) for name in (ROUTING_FILE, _PLACES_FILE) if name in names}
+        stamps = {name: _stamp_bundle(self._folder / name, name in expected) for name in names if name not in files}
+        bundles = {name: stamp for name, stamp in stamps.items() if stamp is not None}
+        return _Listing(bundles, files.get(ROUTING_FILE, _Stamp()), files.get(_PLACES_FILE, _Stamp()))
+
+
+def _read_places(path: Path) -> dict[str, list[str]]:
+    # It brings NumPy and the table of airports, which a supervisor without this file is spared.
+    from skydew.ranking.place_groups import read_place_groups
+
+    return read_place_groups(path)
+
+
+def _stamp_file(path: Path) -> _Stamp:
+    try:
+        found = path.stat()
+    except OSError as error:
+        return _Stamp(error=error.strerror)
+    return _Stamp((path.name, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+
+
+def _stamp_bundle(path: Path, is_expected: bool) -> _Stamp | None:
+    """Stamp a bundle's files, or return None for what is no bundle."""
+    try:
+        if not stat.S_ISDIR(path.stat().st_mode):
+            return None
+        files = sorted(each for each in path.iterdir() if not each.name.startswith("."))
+    except OSError as error:
+        return _Stamp(error=error.strerror) if os.path.lexists(path) else None
+    if path / MANIFEST_FILE in files or (is_expected and files):
+        return _Stamp(tuple(map(_stamp_file, files)))
+    return None

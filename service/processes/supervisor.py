@@ -1,159 +1,216 @@
-"""The supervisor: it owns the port and the models, and keeps its children running. No request passes through it."""
+"""The supervisor: it owns the port, the models and the metrics, and keeps its children running.
 
+No inference request passes through it.
+"""
+
+import asyncio
 import logging
 import os
 import resource
-import select
 import signal
 import socket
-import threading
-import time
+from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter
-from types import FrameType
-from typing import Any
 
 from skydew.allocator import release_free_memory
 from skydew.bundle import BUDGET_MS, Bundle, default_folder
-from skydew.errors import BundleError
-from skydew.service.board import BULK, FIRST_FRONT, SUPERVISOR, Board, Gauge, create_board
+from skydew.errors import SkydewError
+from skydew.service.gauges import BULK_SLOT, Gauges, create_gauges
 from skydew.service.monitoring.logs import start_logging
-from skydew.service.monitoring.metrics import RESTARTS
-from skydew.service.processes.child import Child, Load, Serve, Setup
+from skydew.service.monitoring.monitor import Monitor
+from skydew.service.monitoring.tracing import drop_missing_propagators
+from skydew.service.processes.channel import Channel, answer_calls, create_inbox
+from skydew.service.processes.messages import GetMetrics, GetObjective, Report, Setup
 from skydew.service.processes.model_folder import ModelFolder
-from skydew.service.processes.watchdog import ROUND_SECONDS, Watchdog
-from skydew.service.settings import Settings, unknown_variables
+from skydew.service.processes.slot import Deployment, Slot
+from skydew.service.settings import BACKLOG, Settings, unknown_variables
 
 _log = logging.getLogger(__name__)
-_BACKLOG = 4096
-# For a front process to write its last lines and traces.
+_POLL_SECONDS = 0.02
+# Start-up waits for a slot until this many of its children have failed.
+_START_ATTEMPTS = 3
+# For a front to write its last lines and traces.
 _LAST_WORDS_SECONDS = 2
 
 
-def _bind(settings: Settings) -> socket.socket:
-    listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    try:
-        listener.bind((settings.host, settings.port))
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, f"{settings.host}:{settings.port}") from error
-    return listener
-
-
-def _ask(fronts: list[Child], message: Load | Serve) -> list[Any]:
-    """The answers of those that are still there."""
-    answers = []
-    for front in fronts:
-        with suppress(OSError):
-            front.send(message)
-    for front in fronts:
-        with suppress(OSError, EOFError):
-            answers.append(front.receive())
-    return answers
-
-
-class _Supervisor:
-    """The main thread watches. One other talks to the children, and so may have to wait for one that is stuck."""
+class Supervisor:
+    """Runs the service from its start to its last request."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._rows = settings, range(FIRST_FRONT, FIRST_FRONT + len(settings.shares))
-        self._memory, self._listener = create_board(self._rows.stop), _bind(settings)
-        self._board = Board(self._memory, SUPERVISOR)
-        self._board.own[Gauge.PID] = os.getpid()
-        self._outside, self._inside = socket.socketpair()
-        self._outside.setblocking(False)
-        self.watchdog = Watchdog(self._board)
-        self._ends_at = float("inf")
+        self._settings = settings
+        self._port = _bind(settings)
+        self._inbox, self._address = create_inbox()
+        # The inbox outlives each bulk process, so a request that comes while it is being replaced is not lost.
+        self._bulk_inbox, self._bulk_address = create_inbox()
 
-    def _start_fronts(self, rows: list[int]) -> list[Child]:
-        descriptors = self._memory, self._outside.fileno(), self._listener.fileno()
-        return [self.watchdog.add(Child("front", Setup(self._settings, row, *descriptors))) for row in rows]
+        memory = create_gauges(1 + len(settings.front_workers))
+        gauges = Gauges(memory)
+        self._monitor = Monitor(settings, gauges, self._child_pids)
+        addresses = self._address.fileno(), self._bulk_address.fileno()
+        setups = [Setup("bulk", BULK_SLOT, settings, memory, self._bulk_inbox.fileno(), *addresses)]
+        for slot in range(BULK_SLOT + 1, len(gauges.rows)):
+            setups.append(Setup("front", slot, settings, memory, self._port.fileno(), *addresses))
+        self._bulk, *self._fronts = (Slot(setup, gauges.rows[setup.slot], self._monitor) for setup in setups)
+        self._slots = [*self._fronts, self._bulk]
+        self._signals = asyncio.Queue[int]()
 
-    def _fronts(self) -> list[Child]:
-        return [child for row, child in self.watchdog.children().items() if row != BULK]
+    async def run(self) -> None:
+        """Serve until a signal comes, and then drain. A signal also ends start-up."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, self._signals.put_nowait, number)
+        fronts = {slot: asyncio.create_task(slot.keep_filled()) for slot in self._fronts}
+        bulk = asyncio.create_task(self._bulk.keep_filled(self._turn_away_large_requests))
+        answering = asyncio.create_task(answer_calls(self._inbox, self._answer))
+        managing = asyncio.create_task(self._manage_models())
+        signalled = asyncio.create_task(self._signals.get())
+        tasks = [*fronts.values(), bulk, answering, managing, signalled]
+        try:
+            await asyncio.wait((managing, signalled), return_when=asyncio.FIRST_COMPLETED)
+            if managing.done():
+                managing.result()
+            managing.cancel()
+            await self._drain(signalled.result(), fronts)
+        finally:
+            # Each slot kills its child as its task ends.
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
 
-    def _load(self, name: str, bundle: Bundle) -> Bundle:
-        """One front tries it first, so that a bundle that crashes takes only that one."""
-        fronts = self._fronts()
-        [described] = _ask(fronts[:1], Load(name, bundle)) or ["the process that was loading it ended"]
-        for answer in [described, *([] if isinstance(described, str) else _ask(fronts[1:], Load(name, bundle)))]:
-            if isinstance(answer, str):
-                raise BundleError(answer)
-        _log.info("model loaded", extra={"fields": {"model": name} | described})
-        if (fastest := min(described["warm_up_ms_by_size"].values())) > BUDGET_MS:
-            _log.warning("the %s takes %.0f ms on this machine, over the budget of %g ms", name, fastest, BUDGET_MS)
-        return bundle.running_in(described["precision"])
+    async def _manage_models(self) -> None:
+        """Load the models and open the port, and then look for changes for ever."""
+        settings = self._settings
+        endpoints = await self._wait_for_children()
+        self._monitor.note_endpoints(endpoints)
+        folder = ModelFolder(settings.models or default_folder(), endpoints, self._try_bundle, self._monitor)
+        await folder.load()
+        await self._open_port(folder.deployment)
+        while settings.models and settings.reload_seconds:
+            await asyncio.sleep(settings.reload_seconds)
+            try:
+                if await folder.refresh():
+                    self._deploy(folder.deployment)
+            except Exception:  # A rollback must stay possible, whatever this was.
+                _log.exception("the models folder could not be checked")
+        await asyncio.Future()
 
-    def _publish(self, fronts: list[Child]) -> None:
-        _ask(fronts, Serve(list(self._folder.bundles), self._folder.routing))
+    async def _wait_for_children(self) -> dict[str, str]:
+        """Wait until the children have started, and return the endpoint of each kind of model."""
+        await _until(lambda: all(slot.endpoints or slot.failures >= _START_ATTEMPTS for slot in self._slots))
+        for slot in self._fronts:
+            if slot.endpoints:
+                return slot.endpoints
+        raise self._no_front()
+
+    async def _open_port(self, deployment: Deployment) -> None:
+        self._port.listen(BACKLOG)
+        self._deploy(deployment)
+        await _until(lambda: all(slot.is_serving or slot.failures >= _START_ATTEMPTS for slot in self._slots))
+        if not any(slot.is_serving for slot in self._fronts):
+            raise self._no_front()
+        settings = self._settings
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        url = f"http://{host}:{self._port.getsockname()[1]}"
+        _log.info("listening", extra={"fields": {"url": url, "workers": settings.workers, "fronts": len(self._fronts)}})
+
+    def _no_front(self) -> SkydewError:
+        return SkydewError(f"no front process could start; the last one {self._fronts[0].last_loss}")
+
+    def _deploy(self, deployment: Deployment) -> None:
+        # The bulk process comes first, since a front may at once pass it a request for a new model.
+        for slot in (self._bulk, *self._fronts):
+            slot.deploy(deployment)
         release_free_memory()
 
-    def start(self) -> None:
-        """The port opens only once the models are warm."""
-        settings = self._settings
-        fronts = self._start_fronts(list(self._rows))
-        self._folder = ModelFolder(settings.models or default_folder(), self._board, self._load)
-        for role in ("front", "bulk"):
-            RESTARTS.declare(self._board, role)
-        self._listener.listen(_BACKLOG)
-        self._publish(fronts)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._on_signal)
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        url = f"http://{host}:{self._listener.getsockname()[1]}"
-        _log.info("listening", extra={"fields": {"url": url, "workers": settings.workers, "fronts": len(fronts)}})
-        threading.Thread(target=self._manage, name="manager", daemon=True).start()
+    async def _try_bundle(self, name: str, bundle: Bundle) -> Bundle:
+        """Load a bundle in the children, and return what to keep of it.
 
-    def _manage(self) -> None:
-        settings, refreshed = self._settings, perf_counter()
-        while not self._board.own[Gauge.CLOSES_AT]:
-            while self.watchdog.losses:
-                RESTARTS.add(self._board, self.watchdog.losses.pop())
-            try:
-                if missing := sorted(self._rows - self.watchdog.children().keys()):
-                    fronts = self._start_fronts(missing)
-                    for name, bundle in self._folder.bundles.items():
-                        _ask(fronts, Load(name, bundle))
-                    self._publish(fronts)
-                elif settings.models and 0 < settings.reload_seconds <= perf_counter() - refreshed:
-                    refreshed = perf_counter()
-                    if self._folder.refresh():
-                        self._publish(self._fronts())
-            except OSError as error:
-                _log.error("cannot start a process: %s", error)
-                time.sleep(1)
-            time.sleep(ROUND_SECONDS)
-        self._listener.close()
+        One child tries it first, so that a bundle that crashes takes only that one. This raises BundleError if a child
+        cannot load it, and ConnectionError if the first one is lost.
+        """
+        await _until(lambda: all(slot.endpoints or slot.failures for slot in self._slots))
+        children = [slot.child for slot in self._slots if slot.child and slot.endpoints]
+        if not children:
+            # No child can start, perhaps because of the bundle that this one replaces. The next start is its trial.
+            return bundle
+        description = (await children[0].load(name, bundle)).description
+        bundle = bundle.running_in(description["precision"])
+        loading = [child.load(name, bundle) for child in children[1:]]
+        for outcome in await asyncio.gather(*loading, return_exceptions=True):
+            if isinstance(outcome, SkydewError):
+                raise outcome
+        _log.info("model loaded", extra={"fields": {"model": name} | description})
+        if (fastest := min(description["warm_up_ms_by_size"].values())) > BUDGET_MS:
+            _log.warning("the %s takes %.0f ms on this machine, over the budget of %g ms", name, fastest, BUDGET_MS)
+        return bundle
 
-    def _on_signal(self, number: int, _frame: FrameType | None) -> None:
-        """After SIGTERM it is not ready but still answers for a while. A second Ctrl-C ends it at once."""
-        now, closes_at = perf_counter(), self._board.own[Gauge.CLOSES_AT]
-        if number == signal.SIGINT and 0 < closes_at <= now:
-            self._ends_at = now
-            return
-        closes_at = min(closes_at or float("inf"), now + self._settings.drain_seconds * (number == signal.SIGTERM))
-        self._board.own[Gauge.CLOSES_AT] = closes_at
-        self._ends_at = closes_at + self._settings.shutdown_seconds + _LAST_WORDS_SECONDS
+    async def _answer(self, message: GetMetrics | GetObjective | Report, channel: Channel) -> object:
+        match message:
+            case GetMetrics():
+                return self._monitor.metrics(perf_counter())
+            case GetObjective():
+                return self._monitor.objective.report(perf_counter())
+            case Report():
+                while True:
+                    self._monitor.observe(await channel.receive(), perf_counter())
 
-    def watch(self) -> None:
-        while perf_counter() < self._ends_at and (self._fronts() or not self._board.own[Gauge.CLOSES_AT]):
-            self.watchdog.make_round()
-            door = [] if BULK in self.watchdog.children() else [self._inside]
-            if select.select(door, [], [], ROUND_SECONDS)[0]:
-                self.watchdog.add(Child("bulk", Setup(self._settings, BULK, self._memory, self._inside.fileno())))
+    def _child_pids(self) -> list[int]:
+        return [slot.child.pid for slot in self._slots if slot.child]
+
+    def _turn_away_large_requests(self) -> None:
+        """Hang up on the calls that wait for a bulk process that cannot start, so that their clients get a 503."""
+        with suppress(BlockingIOError):
+            while True:
+                for descriptor in socket.recv_fds(self._bulk_inbox, 1, 1)[1]:
+                    os.close(descriptor)
+
+    async def _drain(self, number: int, fronts: dict[Slot, asyncio.Task[None]]) -> None:
+        """Let the fronts finish. After SIGTERM they first go on answering for a while. Ctrl-C hurries each step."""
+        serving = {slot: task for slot, task in fronts.items() if slot.is_serving}
+        for slot in fronts.keys() - serving.keys():
+            fronts[slot].cancel()
+        self._port.close()
+        seconds = self._settings.drain_seconds if number == signal.SIGTERM else 0
+        while True:
+            closes_at = perf_counter() + seconds
+            deadline = closes_at + self._settings.shutdown_seconds + _LAST_WORDS_SECONDS
+            await asyncio.gather(*(slot.drain(seconds) for slot in serving))
+            while self._signals.empty() or self._signals.get_nowait() != signal.SIGINT:
+                if all(task.done() for task in serving.values()) or perf_counter() > deadline:
+                    return
+                await asyncio.sleep(_POLL_SECONDS)
+            if perf_counter() >= closes_at:
+                return
+            seconds = 0
+
+
+def _bind(settings: Settings) -> socket.socket:
+    """Take the port, without opening it yet."""
+    port = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
+    port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        port.bind((settings.host, settings.port))
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, f"{settings.host}:{settings.port}") from error
+    return port
+
+
+async def _until(condition: Callable[[], bool]) -> None:
+    while not condition():
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 def serve(settings: Settings) -> None:
+    """Run the service until it is told to stop."""
     log = start_logging()
-    for name in unknown_variables():
-        _log.warning("%s is not a setting, and is ignored", name)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2)
-    supervisor = _Supervisor(settings)
     try:
-        supervisor.start()
-        supervisor.watch()
+        for name in unknown_variables():
+            _log.warning("%s is not a setting, and is ignored", name)
+        drop_missing_propagators()
+        with suppress(ValueError, OSError):
+            _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        asyncio.run(Supervisor(settings).run())
         _log.info("stopped")
     finally:
-        supervisor.watchdog.kill_all()
         log.close()

@@ -1,22 +1,41 @@
-"""Which work one process admits, and which it starts next. It has no threads and no clock: callers pass the time."""
+"""Which tasks one process admits, which it starts next, and at what size.
+
+It has no threads and no clock: callers pass the time, so tests can use a fake one.
+"""
 
 import math
 from collections import deque
 from enum import Enum, auto
 from typing import NamedTuple
 
-from skydew.service.scheduling.forecast import Forecast, Ticket
+from skydew.bundle import Size
+from skydew.service.scheduling.priority import Priority
+from skydew.service.task import Task
 
-# Under any load, slower work moves this often, so that all that was admitted finishes.
+# A task gets a larger size if, at the pace that nine in ten recent tasks kept, it would take this share of its
+# deadline. The rest is for the way back to the client.
+SIZE_QUANTILE = 0.9
+SIZE_ROOM = 0.85
+# A larger size also delays the requests that come while it runs, so the room shrinks as the workers fill.
+ROOM_LOST_TO_LOAD = 0.8
+_LOAD_SECONDS = 1.0
+
+# So many refusals within so many seconds mean overload. Admitted work must then fit a share of its deadline, or every
+# answer would lie at the limit, half of them late. In a passing burst, a late answer is no worse than none.
+OVERLOAD_REFUSALS = 4
+OVERLOAD_SECONDS = 0.25
+OVERLOAD_ROOM = 0.5
+
+# When the event loop is the limit, requests queue in the kernel while workers are free. It is behind once every
+# request, for longer than a single stall lasts, has lain unread for a while.
+UNREAD_SECONDS = 0.006
+BEHIND_SECONDS = 0.1
+
+# A connection stays with one front, so a front may borrow this many idle workers for each of its own.
+MOST_BORROWED = 1
+
+# Under any load, work that is not online moves this often, so that all that was admitted finishes.
 STARVED_SECONDS = 0.25
-# In overload, queued work must fit this share of its deadline. A prediction is a mean, and every answer would otherwise
-# lie at the limit, half of them late. In a passing burst, a late answer is no worse than none.
-_HEADROOM = 0.5
-# And this share, while answers still come close to their deadline.
-_TIGHT_HEADROOM = 0.4
-_OVERLOAD_REFUSALS, _OVERLOAD_SECONDS = 4, 0.25
-# A process is behind once all requests for this long have lost this share of its deadline unread. One stall is less.
-_BEHIND_SECONDS, _BEHIND_SHARE = 0.1, 0.2
 
 
 class Verdict(Enum):
@@ -26,114 +45,147 @@ class Verdict(Enum):
 
 
 class Elsewhere(NamedTuple):
-    """What the rest of the service is doing."""
+    """What the service's other processes are doing."""
 
-    idle_workers: float = 0
-    queued_online: float = 0
-    queued_patient: float = 0
+    idle_workers: int = 0
+    """Of the other fronts. It is negative while they borrow this one's."""
+    queued_online: int = 0
+    queued_other: int = 0
     free_memory: float = math.inf
-    """Of the budget, after the bodies."""
+    """Bytes of the budget that bodies do not take."""
 
 
 class Policy:
-    """Online work goes first, and never waits for patient work that is running: that has a lower priority."""
+    """The queues of one process. Online tasks never wait for others that are running, since the kernel favours them."""
 
     def __init__(self, workers: int, max_queued: int) -> None:
-        self.workers, self._max_queued = workers, max_queued
-        self.forecast = Forecast(workers)
-        # By whether they are online.
-        self.queued: dict[bool, deque[Ticket]] = {True: deque(), False: deque()}
-        self.running: dict[bool, list[Ticket]] = {True: [], False: []}
-        self._backlog = {True: 0.0, False: 0.0}
-        self._last_shed = deque([-math.inf], _OVERLOAD_REFUSALS)
-        self._patient_moved, self._behind_since = -math.inf, math.inf
+        self.workers = workers
+        self._max_queued = max_queued
+        self.queued: dict[Priority, deque[Task]] = {priority: deque() for priority in Priority}
+        self.running: list[Task] = []
+        self._refusals = deque([-math.inf], OVERLOAD_REFUSALS)
+        self._behind_since = math.inf
+        self._other_work_moved = -math.inf
+        self._load = 0.0
+        self._load_updated = 0.0
 
     @property
-    def busy(self) -> int:
-        return len(self.running[True]) + len(self.running[False])
+    def queued_other(self) -> list[Task]:
+        """The waiting tasks that are not online, in order."""
+        return [*self.queued[Priority.PATIENT], *self.queued[Priority.BULK]]
 
     @property
     def reserved_memory(self) -> int:
-        """Bodies must leave this much, or work that was admitted could never start."""
-        waiting = max((ticket.memory for ticket in self.queued[False]), default=0)
-        return max(sum(ticket.memory for ticket in self.running[False]), waiting)
+        """The bytes that bodies must leave free, or a task that was admitted could never start."""
+        largest_waiting = max((task.memory for task in self.queued_other), default=0)
+        return max(largest_waiting, sum(task.memory for task in self.running))
 
-    def _is_overloaded(self, now: float) -> bool:
-        return now - self._last_shed[0] < _OVERLOAD_SECONDS
-
-    def _free_workers(self, online: bool, now: float, elsewhere: Elsewhere) -> float:
-        """A connection stays with one process, so that may borrow as many idle workers again from the others."""
-        # In overload, they are about to be needed there.
-        borrowed = 0 if self._is_overloaded(now) else min(self.workers, max(0, elsewhere.idle_workers))
-        free = self.workers + borrowed - self.busy
-        return max(free, self.workers - len(self.running[True])) if online else free
-
-    def _wait(self, online: bool, now: float) -> float:
-        running = self.running[True] + ([] if online else self.running[False])
-        # Work that has overrun its estimate is expected to go on for a share of what it has taken.
-        left = sum(max(each.expected - (now - each.started), (now - each.started) / 4) for each in running)
-        return (left + self._backlog[True] + (0 if online else self._backlog[False])) / max(self.workers, len(running))
-
-    def _is_too_late(self, ticket: Ticket, now: float, elsewhere: Elsewhere) -> bool:
-        lagging = ticket.online and ticket.lost > _BEHIND_SHARE * ticket.allowed
-        if ticket.online:
-            self._behind_since = min(self._behind_since, now) if lagging else math.inf
-        overloaded = self._is_overloaded(now)
-        counts_lost = overloaded or now - self._behind_since > _BEHIND_SECONDS
-        ahead = len(self.queued[True]) + (0 if ticket.online else len(self.queued[False]))
-        if ahead < self._free_workers(ticket.online, now, elsewhere) and not (lagging and counts_lost):
-            return False
-        spent = now - ticket.arrived - (0 if counts_lost else ticket.lost)
-        headroom = _TIGHT_HEADROOM if now - self.forecast.last_close_call < _OVERLOAD_SECONDS else _HEADROOM
-        room = (headroom if overloaded else 1) * ticket.allowed
-        return spent + self._wait(ticket.online, now) + ticket.expected > room
-
-    def admit(self, ticket: Ticket, now: float, elsewhere: Elsewhere) -> Verdict:
-        # Patient clients cannot fill the queue against online ones, which have a cap of their own.
-        queued = len(self.queued[ticket.online]) + (
-            elsewhere.queued_online if ticket.online else elsewhere.queued_patient
-        )
-        if queued >= self._max_queued or ticket.memory > elsewhere.free_memory:
+    def admit(self, task: Task, now: float, elsewhere: Elsewhere) -> Verdict:
+        """Queue the task, unless there is no room for it or it would miss its deadline."""
+        # Online tasks have a cap of their own, so that patient clients cannot fill the queue against them.
+        if task.priority is Priority.ONLINE:
+            queued = len(self.queued[Priority.ONLINE]) + elsewhere.queued_online
+        else:
+            queued = len(self.queued_other) + elsewhere.queued_other
+        if queued >= self._max_queued or task.memory > elsewhere.free_memory:
             return Verdict.FULL
-        ticket.expected = self.forecast.seconds(ticket)
-        if self._is_too_late(ticket, now, elsewhere):
-            self._last_shed.append(now)
-            self.forecast.take_care()
+
+        task.expected = task.costs[task.lightest] * task.pace.quantile(now, 0.5)
+        if task.priority is Priority.ONLINE:
+            self._load = self._load_at(now) + task.expected / self.workers / _LOAD_SECONDS
+            self._load_updated = now
+        if self._would_be_late(task, now, elsewhere):
+            self._refusals.append(now)
             return Verdict.TOO_LATE
-        if not ticket.online and not self.queued[False]:
-            self._patient_moved = now
-        self.queued[ticket.online].append(ticket)
-        self._backlog[ticket.online] += ticket.expected
+        if task.priority is not Priority.ONLINE and not self.queued_other:
+            self._other_work_moved = now
+        self.queued[task.priority].append(task)
         return Verdict.ADMITTED
 
-    def _patient_may_start(self, now: float, elsewhere: Elsewhere) -> bool:
-        if not self.running[False] and now - self._patient_moved >= STARVED_SECONDS:
-            return True
-        memory = sum(ticket.memory for ticket in (*self.running[False], self.queued[False][0]))
-        fits = not self.running[False] or memory <= elsewhere.free_memory
-        return fits and not self.queued[True] and self._free_workers(False, now, elsewhere) > 0
-
-    def start_next(self, now: float, elsewhere: Elsewhere) -> Ticket | None:
-        if self.queued[True] and self._free_workers(True, now, elsewhere) > 0:
-            ticket = self.queued[True][0]
-        elif self.queued[False] and self._patient_may_start(now, elsewhere):
-            ticket, self._patient_moved = self.queued[False][0], now
+    def start_next(self, now: float, elsewhere: Elsewhere) -> Task | None:
+        """Move the next task that may start from its queue to `running`, and choose its size."""
+        online, other = self.queued[Priority.ONLINE], self.queued_other
+        if online and self._free_workers(Priority.ONLINE, now, elsewhere) > 0:
+            task = online[0]
+        elif other and self._other_work_may_start(other[0], now, elsewhere):
+            task = other[0]
+            self._other_work_moved = now
         else:
             return None
-        self._dequeue(ticket)
-        ticket.choice = self.forecast.choose(ticket, now, self._backlog[True])
-        ticket.started, ticket.expected = now, self.forecast.seconds(ticket, ticket.choice)
-        self.running[ticket.online].append(ticket)
-        return ticket
+        self.queued[task.priority].remove(task)
+        task.size = self._choose_size(task, now, elsewhere)
+        task.expected = task.costs[task.size] * task.pace.quantile(now, 0.5)
+        task.started = now
+        self.running.append(task)
+        return task
 
-    def _dequeue(self, ticket: Ticket) -> None:
-        self.queued[ticket.online].remove(ticket)
-        self._backlog[ticket.online] -= ticket.expected
+    def finish(self, task: Task, now: float, succeeded: bool = True) -> None:
+        """Forget a task that has ended, or withdraw one that has not started."""
+        if task.started is None:
+            self.queued[task.priority].remove(task)
+            return
+        self.running.remove(task)
+        if succeeded:
+            task.pace.record(now, (now - task.started) / task.costs[task.size])
 
-    def finish(self, ticket: Ticket, now: float, succeeded: bool = True) -> None:
-        """Also withdraws one that has not started."""
-        if math.isnan(ticket.started):
-            self._dequeue(ticket)
-        else:
-            self.running[ticket.online].remove(ticket)
-            self.forecast.learn(ticket, now, succeeded)
+    def _would_be_late(self, task: Task, now: float, elsewhere: Elsewhere) -> bool:
+        overloaded = self._is_overloaded(now)
+        lay_unread = task.priority is Priority.ONLINE and task.unread > UNREAD_SECONDS
+        if task.priority is Priority.ONLINE:
+            self._behind_since = min(self._behind_since, now) if lay_unread else math.inf
+        counts_unread = overloaded or now - self._behind_since > BEHIND_SECONDS
+
+        ahead = [each for priority in Priority if priority <= task.priority for each in self.queued[priority]]
+        starts_at_once = len(ahead) < self._free_workers(task.priority, now, elsewhere)
+        if starts_at_once and not (lay_unread and counts_unread):
+            return False
+
+        running = [each for each in self.running if each.priority <= task.priority]
+        work_ahead = sum(each.expected for each in ahead) + sum(_time_left(each, now) for each in running)
+        wait = work_ahead / max(self.workers, len(running))
+        spent = now - task.arrived - (0 if counts_unread else task.unread)
+        room = OVERLOAD_ROOM if overloaded else 1
+        return spent + wait + task.expected > room * task.allowed
+
+    def _load_at(self, now: float) -> float:
+        """Give the share of the workers that recent online requests would need at their lightest, refused or not."""
+        return self._load * math.exp((self._load_updated - now) / _LOAD_SECONDS)
+
+    def _is_overloaded(self, now: float) -> bool:
+        return now - self._refusals[0] < OVERLOAD_SECONDS
+
+    def _free_workers(self, priority: Priority, now: float, elsewhere: Elsewhere) -> int:
+        """Count the tasks of this priority that could start now.
+
+        A front borrows no workers in overload, when the others are about to need them.
+        """
+        borrowed = 0 if self._is_overloaded(now) else min(MOST_BORROWED * self.workers, max(0, elsewhere.idle_workers))
+        free = self.workers + borrowed - len(self.running)
+        if priority is Priority.ONLINE:
+            return max(free, self.workers - sum(task.priority is Priority.ONLINE for task in self.running))
+        return free
+
+    def _other_work_may_start(self, task: Task, now: float, elsewhere: Elsewhere) -> bool:
+        running = [each for each in self.running if each.priority is not Priority.ONLINE]
+        if not running and now - self._other_work_moved >= STARVED_SECONDS:
+            return True
+        fits = not running or task.memory + sum(each.memory for each in running) <= elsewhere.free_memory
+        return fits and not self.queued[Priority.ONLINE] and self._free_workers(task.priority, now, elsewhere) > 0
+
+    def _choose_size(self, task: Task, now: float, elsewhere: Elsewhere) -> Size:
+        """Choose the largest size that leaves time to spare, also for the online tasks that wait behind it."""
+        behind = sum(each.expected for each in self.queued[Priority.ONLINE]) / self.workers
+        room = SIZE_ROOM - ROOM_LOST_TO_LOAD * self._load_at(now)
+        spare = room * task.allowed - (now - task.arrived) - behind
+        slowness = self._crowding(elsewhere) * task.pace.quantile(now, SIZE_QUANTILE)
+        return next((size for size, cost in task.costs.items() if cost * slowness <= spare), task.lightest)
+
+    def _crowding(self, elsewhere: Elsewhere) -> float:
+        """Give how much slower one more task would run, because the service has more tasks than workers."""
+        return max(1, (len(self.running) + 1 - elsewhere.idle_workers) / self.workers)
+
+
+def _time_left(task: Task, now: float) -> float:
+    """Predict how long a running task goes on. One that has overrun is given a quarter of what it has taken."""
+    taken = now - (task.started or 0)
+    return max(task.expected - taken, taken / 4)

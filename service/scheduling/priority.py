@@ -1,17 +1,28 @@
-"""The kernel's order of the service's threads: event loops, then online work, then patient work, then bulk."""
+"""Which work goes first, in the queues and in the kernel."""
 
 import os
 import sys
 from contextlib import suppress
-
-# Just below the event loop, or answers and refusals would wait for a worker's time slice to end.
-ONLINE_WORK = 4
-PATIENT_WORK = 9
-BULK_WORK = 14
+from enum import IntEnum
 
 
-def lower_priority(niceness: int) -> None:
-    """Of the calling thread, and those that it starts. Only Linux keeps a niceness for each."""
+class Priority(IntEnum):
+    """A lower number goes first."""
+
+    ONLINE = 0
+    """No larger than the reference request, and wanted within the budget. The objective counts these."""
+    PATIENT = 1
+    """A little larger, or its client will wait. It runs in a front, behind online work."""
+    BULK = 2
+    """Scenes, long rankings and shadows. They run in the bulk process."""
+
+
+# Even online work is below the event loops, or finished answers would wait for a worker's time slice to end.
+NICENESS = {Priority.ONLINE: 4, Priority.PATIENT: 9, Priority.BULK: 14}
+
+
+def lower_priority(priority: Priority) -> None:
+    """Lower the calling thread, and those that it starts. Only Linux keeps a niceness for each thread."""
     if sys.platform == "linux":
         with suppress(OSError):
-            os.nice(niceness)
+            os.nice(NICENESS[priority])

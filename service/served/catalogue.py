@@ -1,34 +1,55 @@
-"""The models that a front process serves."""
+"""The models that a process serves, and the choice among them."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
-from skydew.bundle import Task
 from skydew.service.problems import RefusalError
+from skydew.service.request import Request
 from skydew.service.served.model import ServedModel
-from skydew.service.served.routing import Routing
+from skydew.service.served.routing import Routing, pick
 
 
 @dataclass(frozen=True)
 class Catalogue:
-    """It is replaced whole, so requests under way finish on the models that they began with."""
+    """Models by their folder's name. It is replaced whole, so a task finishes on the model that it began with."""
 
     models: dict[str, ServedModel] = field(default_factory=dict)
     routing: Routing = field(default_factory=Routing)
+    place_groups: dict[str, list[str]] = field(default_factory=dict)
 
-    def named(self, name: str, task: Task | None = None, version: str | None = None) -> ServedModel:
+    def named(self, name: str, kind: str | None = None, version: str | None = None) -> ServedModel:
+        """Find a model, or raise a 404. It must be of the kind and version that are given."""
         model = self.models.get(name)
-        if model and task in (None, model.manifest.task) and version in (None, model.manifest.version):
+        if model and kind in (None, model.kind) and version in (None, model.manifest.version):
             return model
-        if name == task:
-            raise RefusalError("model_not_loaded", f"no {task} is loaded; put a bundle in the models folder's `{task}`")
+        if name == kind:
+            raise RefusalError("model_not_loaded", f"no {kind} is loaded; put a bundle in the models folder's `{kind}`")
         at = f" at version {version!r:.60}" if version else ""
-        raise RefusalError("model_not_loaded", f"no {task or 'model'} {name!r:.60} is loaded{at}; /models lists them")
+        raise RefusalError("model_not_loaded", f"no {kind or 'model'} {name!r:.60} is loaded{at}; /models lists them")
+
+    def candidates(self, kind: str, name: str | None = None) -> list[ServedModel]:
+        """List the models that may answer: the one that is named, or else those with a share of the route."""
+        names = self.routing.shares(kind) if name is None else [name]
+        return [self.named(each, kind) for each in names]
+
+    def assign(self, kind: str, request: Request) -> ServedModel:
+        """Choose the model for a request whose body is complete, and note the choice in the request."""
+        model, *others = self.candidates(kind, request.model_name)
+        request.shares = self.routing.shares(kind) if request.model_name is None else None
+        if request.shares and others:
+            model = self.models[pick(request.shares, request.route_key or model.route_key(request.body))]
+        request.served_by = model.label
+        request.place_groups = self.place_groups
+        return model
+
+    def shadow(self, kind: str) -> ServedModel | None:
+        """Find the model that gets a copy of this kind's requests."""
+        return self.models.get(self.routing.of(kind).shadow or "")
 
     def describe(self) -> dict[str, dict[str, Any]]:
+        """Make the answer of `/models`."""
         described = {}
         for name, model in self.models.items():
-            task = model.manifest.task
-            role = {"share": self.routing.shares(task).get(name, 0), "shadow": self.routing.of(task).shadow == name}
+            role = {"share": self.routing.shares(model.kind).get(name, 0), "shadow": self.shadow(model.kind) is model}
             described[name] = model.manifest.model_dump(exclude_none=True) | model.describe() | role
         return described

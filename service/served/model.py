@@ -1,150 +1,129 @@
-"""A served model: it sizes a request, predicts, and encodes the answer. Each task has one subclass."""
+"""What the service needs of a model. Each kind of model is one subclass, in one file of this folder."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from time import perf_counter
 from typing import Any, ClassVar, NamedTuple
 
-from numpy.typing import NDArray
+import numpy as np
 
-from skydew.bundle import Bundle, Histogram, Size, checksum
-from skydew.detection.imagery.image import Mapper
+from skydew.bundle import Bundle, Histogram, Size
 from skydew.errors import BundleError
 from skydew.runtime import Graph
+from skydew.service.request import SMALL_BODY, ModelVersion, Request
+from skydew.service.result import Tensors
+from skydew.service.scheduling.pace import Pace
+from skydew.service.scheduling.priority import Priority
 from skydew.service.settings import Settings
+from skydew.service.task import Task
 from skydew.stages import Stages
-
-SMALL_BODY = 1 << 20
-Tensors = dict[str, NDArray[Any]]
 
 _WARM_UP_REQUESTS = 8
 
 
-@dataclass(frozen=True)
-class Call:
-    """What a request asks, apart from its body."""
-
-    parameters: dict[str, Any] = field(default_factory=dict)
-    content_type: str = ""
-    deadline_ms: float | None = None
-    preview: bool = False
-    """The playground wants the image itself, in a form that browsers show."""
-    live: bool = True
-    """False for a shadow, which nobody is shown."""
-
-
-class Remains(NamedTuple):
-    """What the service keeps of a live answer."""
-
-    journal: bytes = b""
-    """Whole lines."""
-    bins: Sequence[int] = ()
-    """For each input in the model's `watched`."""
-
-
-class Prediction(ABC):
-    @abstractmethod
-    def encode(self) -> tuple[str, bytes]:
-        """The native answer, after its media type."""
-
-    def tensors(self) -> Tensors:
-        """For `/v2`, and to compare a shadow with."""
-        return {}
-
-    def notices(self) -> list[dict[str, Any]]:
-        return []
-
-    def remains(self) -> Remains:
-        return Remains()
-
-
-class Work(NamedTuple):
-    """A request whose size is known. Sizing decodes nothing, so refusing is cheap."""
-
-    size: float
-    """In reference requests."""
-    predict: Callable[[Size, Mapper, Stages], Prediction]
-    students: Sequence[Size] = ("standard",)
-    """Those that may answer, largest first."""
-    memory: int = 0
-    """The most that it holds while it runs, beside its body."""
-    close: Callable[[], None] = lambda: None
-
-
 class TensorSpec(NamedTuple):
+    """An input or output, as `/v2` describes it."""
+
     name: str
     datatype: str
     shape: list[int]
 
 
 class ServedModel(ABC):
-    largest_step: ClassVar[float]
-    """Larger work goes to the bulk process."""
-    largest_step_bytes: ClassVar[int]
-    """And so does a larger body."""
-    input: ClassVar[TensorSpec]
-    outputs: ClassVar[list[TensorSpec]]
+    """A loaded bundle that turns requests into tasks. One instance serves many threads.
+
+    A subclass gives `kind`, `endpoint`, `load`, `reference_body` and `prepare`. The rest has defaults.
+    """
+
+    kind: ClassVar[str]
+    """The `task` in its bundles' manifests, and the folder of its default bundle."""
+    endpoint: ClassVar[str]
+    """It answers `POST /<endpoint>`, and has that name in metrics and `routing.toml`."""
+    body_limit: ClassVar[str] = "max_rank_bytes"
+    """The setting that limits a request's body."""
+    largest_front_units: ClassVar[float] = 2
+    """A task of more reference requests than this goes to the bulk process."""
+    largest_front_body: ClassVar[int] = SMALL_BODY
+    """A body of more bytes than this goes to the bulk process, without being prepared in the front."""
+    input: ClassVar[TensorSpec] = TensorSpec("request", "BYTES", [1])
+    """The tensor of a `/v2` request that holds the body."""
+    outputs: ClassVar[Sequence[TensorSpec]] = ()
+    """A result's `tensors`."""
 
     def __init__(self, name: str, bundle: Bundle, settings: Settings) -> None:
-        self.name, self.manifest, self.settings = name, bundle.manifest, settings
-        self.identity = f"{name} {checksum(bundle.manifest.model_dump_json().encode())}"
+        self.name = name
+        self.manifest = bundle.manifest
+        self.settings = settings
+        self.label = ModelVersion(name, bundle.manifest.version)
         self.watched: Mapping[str, Histogram | None] = {}
         """The inputs that are watched for drift, each with its distribution in training if the bundle keeps it."""
-        self.graphs = self._load(bundle)
+        self.graphs = self.load(bundle)
         self.costs = self._warm_up()
-        """The seconds that the reference request takes."""
-        self.bundle = bundle.running_in(self.graphs["standard"].precision)
-        """For the bulk process."""
-
-    def _warm_up(self) -> dict[Size, float]:
-        """The sizes take turns, and the best time counts: other load must not distort their ratio."""
-        costs, body = dict.fromkeys(self.graphs, float("inf")), self.reference_body()
-        try:
-            for size in list(self.graphs) * _WARM_UP_REQUESTS:
-                start, work = perf_counter(), self.prepare(Call(), body)
-                work.predict(size, map, Stages()).encode()
-                work.close()
-                costs[size] = min(costs[size], perf_counter() - start)
-        except Exception as error:  # ONNX Runtime's exceptions share no other base.
-            raise BundleError(f"the {self.manifest.task} fails on the reference request: {error}") from error
-        return costs
-
-    def describe(self) -> dict[str, Any]:
-        graph, times = self.graphs["standard"], {size: round(cost * 1000, 2) for size, cost in self.costs.items()}
-        running = {"device": graph.device, "device_reason": graph.device_reason, "precision": graph.precision}
-        timing = {"warm_up_ms": times["standard"], "warm_up_ms_by_size": times}
-        return {"task": self.manifest.task} | self.bundle.model.to_dict() | running | timing
+        """The seconds that the reference request takes at each size."""
+        self.paces = {priority: Pace() for priority in Priority}
 
     @abstractmethod
-    def _load(self, bundle: Bundle) -> dict[Size, Graph]: ...
+    def load(self, bundle: Bundle) -> dict[Size, Graph]:
+        """Open the bundle, and return the graph of each of its sizes, largest first. `standard` must be one."""
 
     @abstractmethod
-    def reference_body(self) -> bytes: ...
+    def reference_body(self) -> bytes:
+        """Make the body of the largest request that should be answered within the budget. It is one unit of work."""
 
     @abstractmethod
-    def check(self, parameters: Mapping[str, Any]) -> object:
-        """Refuse what can be refused before the upload."""
+    def prepare(self, request: Request) -> Task:
+        """Measure a request's work, without doing it. Here and in the task, raise a `SkydewError` for bad input."""
 
-    @abstractmethod
-    def prepare(self, call: Call, body: bytes) -> Work: ...
+    def check_parameters(self, parameters: Mapping[str, Any]) -> None:  # noqa: B027
+        """Refuse bad query parameters before a large body is uploaded. `prepare` must still check them."""
 
     @staticmethod
-    @abstractmethod
-    def prepares_quickly(call: Call, body: bytes) -> bool:
-        """Whether a small body takes less to size than to hand to a thread."""
+    def prepares_quickly(request: Request) -> bool:
+        """Say whether `prepare` takes less time on a small body than handing it to a thread would."""
+        return True
 
     @staticmethod
-    @abstractmethod
-    def from_text(element: str) -> bytes:
-        """Its input, as JSON carries it in `/v2`."""
+    def body_from_text(text: str) -> bytes:
+        """Make a body of the string that a `/v2` request in JSON carries."""
+        return text.encode()
 
     @staticmethod
     def route_key(body: bytes) -> str | None:
-        """Who is asking, where the body says."""
+        """Find who is asking, so that one user stays with one model."""
         return None
 
     @staticmethod
-    @abstractmethod
     def agreement(live: Tensors, shadow: Tensors) -> float:
-        """From 0 to 1."""
+        """Say how alike two models' answers are, from 0 to 1."""
+        return float(all(np.array_equal(tensor, shadow[name]) for name, tensor in live.items()))
+
+    def describe(self) -> dict[str, Any]:
+        """Say what is running, where and how fast, for `/models` and the log."""
+        graph = self.graphs["standard"]
+        milliseconds = {size: round(cost * 1000, 2) for size, cost in self.costs.items()}
+        return {
+            "task": self.kind,
+            "name": self.manifest.name,
+            "version": self.manifest.version,
+            "device": graph.device,
+            "device_reason": graph.device_reason,
+            "precision": graph.precision,
+            "warm_up_ms": milliseconds["standard"],
+            "warm_up_ms_by_size": milliseconds,
+        }
+
+    def _warm_up(self) -> dict[Size, float]:
+        """Time each size. They alternate and the best time counts, so that other load cannot distort their ratio."""
+        costs = dict.fromkeys(self.graphs, math.inf)
+        try:
+            request = Request("warm-up", f"/{self.endpoint}", arrived=0, body=self.reference_body())
+            for size in list(self.graphs) * _WARM_UP_REQUESTS:
+                start = perf_counter()
+                task = self.prepare(request)
+                task.compute(size, map, Stages())
+                task.close()
+                costs[size] = min(costs[size], perf_counter() - start)
+        except Exception as error:  # ONNX Runtime's exceptions share no other base.
+            raise BundleError(f"the {self.kind} fails on the reference request: {error}") from error
+        return costs

@@ -11,21 +11,23 @@ from skydew.errors import InvalidValueError, MalformedInputError
 _MAX_HEADER_BYTES = 8192
 
 
-class Upload(NamedTuple):
+class FormFile(NamedTuple):
+    """One file of a request."""
+
     name: str | None
     content: bytes
 
 
 @contextmanager
 def _decoding_parameters() -> Iterator[None]:
-    """`name*=charset''value` may name any codec, and the standard library lets their faults through."""
+    """Turn a codec's fault into a 400: `name*=charset''value` may name any, and the standard library lets it out."""
     try:
         yield
     except (ValueError, TypeError, LookupError) as error:
         raise MalformedInputError("a multipart header's parameter cannot be decoded; use UTF-8") from error
 
 
-def _upload(body: bytes, start: int, end: int) -> Upload:
+def _file(body: bytes, start: int, end: int) -> FormFile:
     gap = body.find(b"\r\n\r\n", start, min(end, start + _MAX_HEADER_BYTES))
     if gap < 0:
         raise MalformedInputError("a part of the multipart body has no headers, or over 8 kB of them")
@@ -36,11 +38,11 @@ def _upload(body: bytes, start: int, end: int) -> Upload:
     if name is None and not driver_of(content):
         advice = BASE64_ADVICE if is_base64_image(content) else "options go in the query string"
         raise InvalidValueError(f"the form field {field!r:.60} is not a file; {advice}")
-    return Upload(name and name.encode(errors="replace").decode(), content)
+    return FormFile(name and name.encode(errors="replace").decode(), content)
 
 
-def files_in(body: bytes, content_type: str) -> Iterator[Upload]:
-    """The body is whole, so it is split at its boundaries; streaming parsers crawl through near misses in Python."""
+def files_in(body: bytes, content_type: str) -> Iterator[FormFile]:
+    """Split a whole body at its boundaries. A streaming parser would crawl through near misses in Python."""
     with _decoding_parameters():
         boundary = HeaderParser().parsestr(f"Content-Type: {content_type}").get_boundary()
     if not boundary:
@@ -52,5 +54,5 @@ def files_in(body: bytes, content_type: str) -> Iterator[Upload]:
         end = body.find(delimiter, start)
         if first < 0 or end < 0:
             raise MalformedInputError("the multipart body is cut short, or does not use its boundary")
-        yield _upload(body, start, end)
+        yield _file(body, start, end)
         start = end + len(delimiter)

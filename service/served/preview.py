@@ -1,7 +1,7 @@
-"""An image as the model sees it, in a form that browsers show."""
+"""`POST /playground/preview`: an image as the detector sees it, in a form that browsers show."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import ExitStack
 from typing import Any
 
 import simplejpeg
@@ -9,7 +9,10 @@ import simplejpeg
 from skydew.detection.imagery.image import Image, Mapper
 from skydew.detection.imagery.window import Window
 from skydew.errors import InvalidValueError
-from skydew.service.served.model import Prediction
+from skydew.service.request import Request
+from skydew.service.result import Result
+from skydew.service.served.detector import ServedDetector
+from skydew.service.task import Task
 
 WINDOW = "window"
 """The parameter that asks for a part: x0,y0,x1,y1, in pixels as displayed."""
@@ -21,12 +24,18 @@ _PICTURE_BYTES = 16
 _STRETCH_COPIES = 3
 
 
-@dataclass
-class _Jpeg(Prediction):
-    content: bytes
-
-    def encode(self) -> tuple[str, bytes]:
-        return "image/jpeg", self.content
+def prepare(model: ServedDetector, request: Request) -> Task:
+    """Make the task that draws a request's first image. It takes the parameters and limits of `/detect`."""
+    options = model.detector.options({name: value for name, value in request.parameters.items() if name != WINDOW})
+    with ExitStack() as stack:
+        scenes = model.open_scenes(request, options, stack)
+        preview = Preview(scenes[0].image, request.parameters)
+        return Task(
+            compute=lambda _size, mapper, _stages: Result(preview.draw(mapper), "image/jpeg"),
+            units=model.count_units(scenes, options),
+            memory=scenes[0].image.source.working_bytes + preview.memory,
+            close=stack.pop_all().close,
+        )
 
 
 def _window(text: str, image: Image) -> Window:
@@ -43,23 +52,25 @@ class Preview:
     """The whole image or a window of it, reduced if it is longer than 2048 pixels."""
 
     def __init__(self, image: Image, parameters: Mapping[str, Any]) -> None:
-        self._image, self._window = image, Window(0, 0, image.width, image.height)
+        self._image = image
+        self._window = Window(0, 0, image.width, image.height)
         if WINDOW in parameters:
             self._window = _window(parameters[WINDOW], image)
 
     @property
     def memory(self) -> int:
-        """What drawing holds beside the source. The image is read in parts no larger than the longest picture."""
+        """The bytes that drawing holds beside the source. It reads parts no larger than the largest picture."""
         source = self._image.source
         stored = 2 * len(source.colours) * source.dtype.itemsize
         stretched = 0 if source.dtype == "uint8" else _STRETCH_COPIES * 3 * max(4, 2 * source.dtype.itemsize)
         part = min(self._image.width, _LONGEST_SIDE) * min(self._image.height, _LONGEST_SIDE)
         return part * (stored + stretched + _PICTURE_BYTES)
 
-    def draw(self, mapper: Mapper) -> Prediction:
+    def draw(self, mapper: Mapper) -> bytes:
+        """Read the pixels, and encode them as a JPEG."""
         image, window = self._image, self._window
         scale = min(1, _LONGEST_SIDE / max(window.width, window.height))
         size = max(1, round(window.width * scale)), max(1, round(window.height * scale))
-        # Of the whole image, so that every window has the same colours.
+        # The range is that of the whole image, so that every window has the same colours.
         image.measure_range(mapper)
-        return _Jpeg(bytes(simplejpeg.encode_jpeg(image.read_resampled(window, *size).pixels)))
+        return bytes(simplejpeg.encode_jpeg(image.read_resampled(window, *size).pixels))

@@ -2,70 +2,84 @@
 
 import hashlib
 import math
+import os
 import random
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, create_model
 
-from skydew.bundle import Task
 from skydew.errors import InvalidValueError
 from skydew.validation import StrictModel, validated
 
 ROUTING_FILE = "routing.toml"
-ENDPOINTS: dict[Task, str] = {"detector": "detect", "ranker": "rank"}
-"""A task's default model is the folder of that name."""
 
 
 class Split(StrictModel):
+    """One table of the file."""
+
     shares: dict[str, Annotated[float, Field(ge=0, le=1e9)]] | None = None
     shadow: str | None = None
 
 
-class Routing(StrictModel):
-    detect: Split = Split()
-    rank: Split = Split()
+_NO_SPLIT = Split()
+
+
+@dataclass(frozen=True)
+class Routing:
+    """The split of each kind of model. Without one, the folder that has the kind's name gets every request."""
+
+    splits: dict[str, Split] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Path, endpoints: Mapping[str, str], kinds: Mapping[str, str]) -> Self:
+        """Read and check the file, if there is one. `endpoints` is by kind, and `kinds` by each loaded model's name."""
         try:
-            document = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
-        except (tomllib.TOMLDecodeError, UnicodeError, OSError) as error:
+            document = tomllib.loads(path.read_text(encoding="utf-8-sig")) if os.path.lexists(path) else {}
+        except (ValueError, RecursionError, OSError) as error:
             raise InvalidValueError(f"{path} cannot be read as TOML in UTF-8: {error}") from error
-        return validated(cls, document, path)
+        fields: dict[str, Any] = dict.fromkeys(endpoints.values(), (Split, _NO_SPLIT))
+        tables = dict(validated(create_model("Tables", __base__=StrictModel, **fields), document, path))
+        routing = cls({kind: tables[endpoint] for kind, endpoint in endpoints.items() if endpoint in document})
 
-    def of(self, task: Task) -> Split:
-        split: Split = getattr(self, ENDPOINTS[task])
-        return split
+        for kind, split in routing.splits.items():
+            table = f"{ROUTING_FILE}: [{endpoints[kind]}]"
+            if split.shares is not None and not any(split.shares.values()):
+                raise InvalidValueError(f"{table} gives no model a share above 0")
+            if missing := [name for name in routing.names(kind) if kinds.get(name) != kind]:
+                raise InvalidValueError(f"{table} names {missing[0]}, which is no loaded {kind}")
+        return routing
 
-    def shares(self, task: Task) -> dict[str, float]:
-        """Of the models that get requests; they sum to 1."""
-        shares = self.of(task).shares or {task: 1.0}
-        return {name: share / sum(shares.values()) for name, share in shares.items() if share}
+    def of(self, kind: str) -> Split:
+        return self.splits.get(kind, _NO_SPLIT)
 
-    def names(self, task: Task) -> list[str]:
-        """The models that it needs."""
-        split = self.of(task)
-        return [*(self.shares(task) if split.shares else ()), *filter(None, [split.shadow])]
+    def shares(self, kind: str) -> dict[str, float]:
+        """Give the share of each model that gets requests. They sum to 1."""
+        weights = self.of(kind).shares or {kind: 1.0}
+        total = sum(weights.values())
+        return {name: weight / total for name, weight in weights.items() if weight}
 
-    def check(self, tasks: Mapping[str, Task]) -> None:
-        """`tasks` are those of the loaded models."""
-        for task, endpoint in ENDPOINTS.items():
-            if self.of(task).shares is not None and not any((self.of(task).shares or {}).values()):
-                raise InvalidValueError(f"{ROUTING_FILE}: [{endpoint}] gives no model a share above 0")
-            if missing := [name for name in self.names(task) if tasks.get(name) != task]:
-                raise InvalidValueError(f"{ROUTING_FILE}: [{endpoint}] names {missing[0]}, which is no loaded {task}")
+    def names(self, kind: str) -> list[str]:
+        """List the models of this kind that the file puts to use."""
+        split = self.of(kind)
+        names = list(self.shares(kind)) if split.shares else []
+        return [*names, split.shadow] if split.shadow else names
 
 
 def pick(shares: Mapping[str, float], key: str | None) -> str:
-    """Weighted rendezvous hashing: a key gets the same model on every replica, and keeps one whose share grows."""
+    """Choose a model by weighted rendezvous hashing, or at random without a key.
+
+    A key gets the same model on every replica, and keeps one whose share grows.
+    """
     if key is None:
         return random.choices(list(shares), list(shares.values()))[0]
 
     def claim(name: str) -> float:
         digest = hashlib.blake2b(f"{name}\0{key}".encode(errors="replace"), digest_size=6).digest()
-        return shares[name] / -math.log((int.from_bytes(digest) + 0.5) / 2**48)
+        uniform = (int.from_bytes(digest) + 0.5) / 2**48
+        return shares[name] / -math.log(uniform)
 
     return max(shares, key=claim)

@@ -1,5 +1,7 @@
 """`skydew serve` and `skydew loadtest`."""
 
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -17,6 +19,8 @@ def serve(
     ] = None,
 ) -> None:
     """Serve /detect and /rank. Every setting is also a SKYDEW_* variable."""
+    # As a container's first process, this one would ignore SIGTERM until the supervisor has a handler for it.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     from skydew.service.processes import supervisor
     from skydew.service.settings import Settings
 

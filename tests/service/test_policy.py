@@ -6,24 +6,28 @@ from collections import Counter
 
 import pytest
 
-from skydew.service.scheduling.forecast import Ticket
+from skydew.service.gauges import Gauges, create_gauges
+from skydew.service.scheduling.pace import Pace
 from skydew.service.scheduling.policy import Elsewhere, Policy, Verdict
-from skydew.service.scheduling.refusals import RefusalPace
-from skydew.service.scheduling.turns import Fronts, Turns
+from skydew.service.scheduling.priority import Priority
+from skydew.service.scheduling.refusals import RefusalThrottle
+from skydew.service.scheduling.turns import Turns
+from skydew.service.task import Task
 
 ALONE = Elsewhere()
 
 
-def tile(now=0.0, allowed=0.03, costs=(0.008,), lost=0.0):
-    return Ticket("detector", costs, True, now - lost, allowed, lost)
+def tile(now=0.0, allowed=0.03, costs=(0.008,), unread=0.0, pace=None):
+    costs = dict(zip(("standard", "light"), costs, strict=False))
+    return Task(print, costs=costs, pace=pace or Pace(), arrived=now - unread, allowed=allowed, unread=unread)
 
 
 def patient(now=0.0, memory=0):
-    return Ticket("detector", [0.008], False, now, 600, memory=memory)
+    return Task(print, memory=memory, priority=Priority.PATIENT, costs={"standard": 0.008}, arrived=now, allowed=600)
 
 
-def admitted(policy, *tickets, now=0.0, elsewhere=ALONE):
-    return [policy.admit(ticket, now, elsewhere) is Verdict.ADMITTED for ticket in tickets]
+def admitted(policy, *tasks, now=0.0, elsewhere=ALONE):
+    return [policy.admit(task, now, elsewhere) is Verdict.ADMITTED for task in tasks]
 
 
 def started(policy, now=0.0, elsewhere=ALONE):
@@ -43,20 +47,20 @@ def test_admission_keeps_a_margin_only_just_after_several_refusals(refusals, lat
     policy = Policy(2, 100)
     assert admitted(policy, tile(), tile(), *(tile(allowed=0.001) for _ in range(refusals)))[2:] == [False] * refusals
     # A tile would finish at 16 ms, and a ranking at 10 ms.
-    assert admitted(policy, Ticket("ranker", [0.002], True, later, 0.03), tile(later), now=later) == [True, verdict]
+    assert admitted(policy, tile(later, costs=[0.002]), tile(later), now=later) == [True, verdict]
 
 
 def test_time_lost_unread_counts_once_a_process_stays_behind():
     policy, verdicts = Policy(1, 100), []
-    for now, lost in ((0, 0.05), (0.06, 0.05), (0.12, 0.05), (0.13, 0), (0.14, 0.05)):
-        verdicts += admitted(policy, tile(now, lost=lost), now=now)
-        for ticket in started(policy, now):
-            policy.finish(ticket, now + 0.008)
+    for now, unread in ((0, 0.05), (0.06, 0.05), (0.12, 0.05), (0.13, 0), (0.14, 0.05)):
+        verdicts += admitted(policy, tile(now, unread=unread), now=now)
+        for task in started(policy, now):
+            policy.finish(task, now + 0.008)
     assert verdicts == [True, True, False, True, True]
 
 
 def test_the_whole_services_queue_is_capped_and_online_work_has_its_own_room():
-    policy, others = Policy(2, 3), Elsewhere(queued_patient=1)
+    policy, others = Policy(2, 3), Elsewhere(queued_other=1)
     assert [policy.admit(patient(), 0, others) for _ in range(3)][-2:] == [Verdict.ADMITTED, Verdict.FULL]
     assert admitted(policy, tile(), elsewhere=others) == [True]
 
@@ -70,7 +74,7 @@ def test_online_work_goes_first_and_never_waits_for_patient_work():
     admitted(policy, tiles[1], now=0.009)
     assert started(policy, 0.009) == [tiles[1]]
     policy.finish(second, 0.01)
-    assert not policy.queued[False]
+    assert not policy.queued_other
 
 
 def test_patient_work_moves_when_online_work_never_stops():
@@ -88,29 +92,30 @@ def test_a_process_borrows_idle_workers(idle, running):
 
 
 def test_large_work_waits_for_memory_and_keeps_bodies_from_taking_it():
-    policy, room, tickets = Policy(3, 100), Elsewhere(free_memory=100), [patient(0, size) for size in (40, 70, 101)]
-    assert admitted(policy, *tickets, elsewhere=room) == [True, True, False]
-    assert (started(policy, 9, room), policy.reserved_memory) == (tickets[:1], 70)
-    policy.finish(tickets[0], 10)
-    assert started(policy, 10, room) == tickets[1:2]
+    policy, room, tasks = Policy(3, 100), Elsewhere(free_memory=100), [patient(0, size) for size in (40, 70, 101)]
+    assert admitted(policy, *tasks, elsewhere=room) == [True, True, False]
+    assert (started(policy, 9, room), policy.reserved_memory) == (tasks[:1], 70)
+    policy.finish(tasks[0], 10)
+    assert started(policy, 10, room) == tasks[1:2]
 
 
 def simulate(rate, costs, slowness=lambda now: 1, seconds=60):
     """Two workers at Poisson arrivals. Gives when each answer was asked for, its latency and its size."""
     policy, rng, running, answers, now = Policy(2, 100), random.Random(0), [], [], 0.0
+    pace = Pace()
 
     def start(at):
-        for ticket in started(policy, at):
-            heapq.heappush(running, (at + costs[ticket.choice] * slowness(at) * rng.uniform(0.85, 1.15), ticket))
+        for task in started(policy, at):
+            heapq.heappush(running, (at + task.costs[task.size] * slowness(at) * rng.uniform(0.85, 1.15), task))
 
     while now < seconds:
         now += rng.expovariate(rate(now))
         while running and running[0][0] <= now:
-            ended, ticket = heapq.heappop(running)
-            policy.finish(ticket, ended)
-            answers.append((ticket.arrived, ended - ticket.arrived, ticket.choice))
+            ended, task = heapq.heappop(running)
+            policy.finish(task, ended)
+            answers.append((task.arrived, ended - task.arrived, task.size))
             start(ended)
-        admitted(policy, tile(now, costs=costs), now=now)
+        admitted(policy, tile(now, costs=costs, pace=pace), now=now)
         start(now)
     return answers
 
@@ -127,27 +132,37 @@ def test_at_three_times_capacity_goodput_holds_and_answers_are_in_time():
 )
 def test_the_standard_student_answers_where_it_is_in_time(rate, standard, least, most):
     answers = simulate(lambda _: rate, [standard, 0.007])
-    assert least <= Counter(choice for *_, choice in answers)[0] / len(answers) <= most
+    assert least <= Counter(size for *_, size in answers)["standard"] / len(answers) <= most
     assert sum(latency <= 0.03 for _, latency, _ in answers) >= 0.99 * len(answers)
 
 
 def test_the_standard_student_comes_back_after_a_slow_spell():
     answers = simulate(lambda now: 200 if now < 5 else 2, [0.016, 0.008], lambda now: 3 if now < 5 else 1)
-    assert {choice for arrived, _, choice in answers if arrived > 9} == {0}
+    assert {size for arrived, _, size in answers if arrived > 9} == {"standard"}
+
+
+def test_with_no_core_free_a_tile_gets_the_size_that_suits_a_shared_one():
+    def size(idle_elsewhere):
+        policy = Policy(1, 100)
+        admitted(policy, tile(costs=(0.018, 0.009)))
+        return started(policy, 0, Elsewhere(idle_elsewhere))[0].size
+
+    assert [size(1), size(0), size(-1)] == ["standard", "standard", "light"]
 
 
 def test_bulk_work_uses_every_core_until_online_work_comes():
-    fronts = Fronts()
-    turns = Turns(2, lambda: fronts)
-    assert [turns.take(0) for _ in range(3)] == [True, True, False]
+    gauges = Gauges(create_gauges(2))
+    turns = Turns(2, gauges)
+    assert [turns.take(10) for _ in range(3)] == [True, True, False]
     turns.give_back()
-    fronts = Fronts(last_online=0)
-    assert [turns.take(0.5), turns.take(1.1)] == [False, True]
+    gauges.fronts[0].last_online = 10
+    assert [turns.take(10.5), turns.take(11.1)] == [False, True]
 
 
-@pytest.mark.parametrize("fronts", [Fronts(last_close_call=0.65), Fronts(busy=2)])
-def test_bulk_work_slows_down_under_pressure_but_never_stops(fronts):
-    turns, granted = Turns(2, lambda: fronts), []
+def test_bulk_work_slows_down_under_pressure_but_never_stops():
+    gauges = Gauges(create_gauges(2))
+    gauges.fronts[0].running = 2
+    turns, granted = Turns(2, gauges), []
     for now in (0.7, 0.8, 0.96, 1.0):
         granted.append(turns.take(now))
         if granted[-1]:
@@ -157,5 +172,5 @@ def test_bulk_work_slows_down_under_pressure_but_never_stops(fronts):
 
 @pytest.mark.parametrize(("busy", "longest"), [(0.1, 0), (0.9, 3)])
 def test_refusals_are_paced_only_while_the_event_loop_is_the_limit(busy, longest):
-    pace = RefusalPace()
-    assert max(pace.delay(step / 1000, busy * step / 1000) for step in range(2000)) == pytest.approx(longest)
+    throttle = RefusalThrottle()
+    assert max(throttle.delay(step / 1000, busy * step / 1000) for step in range(2000)) == pytest.approx(longest)

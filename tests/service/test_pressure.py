@@ -1,5 +1,6 @@
 """Shedding, caps, and clients that stall or leave."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -42,6 +43,18 @@ def test_scenes_let_tiles_pass_fill_the_queue_and_stop_when_their_clients_go(til
         assert service.metric("skydew_queued_bytes") == 0
 
 
+def test_a_client_that_leaves_is_noticed_whatever_the_size_of_its_last_piece():
+    with Service(workers=1, max_megapixels=3000) as service:
+        body = SCENE[1] + bytes(100_000)
+        with service.start_post("/detect?scale=100", body[:10], len(body)) as leaving:
+            until(lambda: service.metric("skydew_queued_bytes") == 10)
+            leaving.sendall(body[10:])
+            until(lambda: service.metric("skydew_queued_bytes") == len(body))
+        until(lambda: service.metric("skydew_requests_total", endpoint="detect", status="499"), 20)
+        (bulk,) = service.processes("bulk")
+        until(lambda: bulk.cpu_percent(0.3) < 5, 20)
+
+
 def test_bytes_are_capped_and_a_stalled_upload_gets_408(tile):
     with Service(max_queued_bytes=4 << 20, upload_timeout_seconds=3) as service:
         with service.start_post("/detect", bytes(3 << 20), length=4 << 20) as stalled:
@@ -54,7 +67,7 @@ def test_bytes_are_capped_and_a_stalled_upload_gets_408(tile):
 
 def test_a_scene_does_not_make_tiles_be_refused(tile):
     with Service(deadline_ms=1, max_megapixels=3000) as service, service.start_post("/detect?scale=100", SCENE[1]):
-        until(lambda: service.processes("bulk") and service.metric("skydew_queued_bytes"))
+        until(lambda: service.metric("skydew_queued_bytes"))
         assert {service.post("/detect", content=tile).status_code for _ in range(30)} == {200}
 
 
@@ -72,13 +85,20 @@ def test_the_deadline_or_the_request_chooses_the_size(service, tile):
         assert [size("", "5000", fixed), size("?size=standard", None, fixed)] == ["light", "standard"]
 
 
-def test_long_rankings_and_large_bodies_leave_the_front_processes(ranker):
+def test_long_rankings_and_large_bodies_go_to_a_process_that_is_already_running(ranker):
     with Service() as service:
+        (bulk,) = service.processes("bulk")
+
+        def workers():
+            """Threads at the bulk priority start when the first large request comes."""
+            return [each for each in bulk.threads() if os.getpriority(os.PRIO_PROCESS, each.id) >= bulk.nice() + 14]
+
         service.post("/rank", json=sample_search(1000))
-        assert not service.processes("bulk")
+        assert not workers()
+        service.post("/rank", json=sample_search(1001))
+        assert workers()
         search = sample_search(5000) | {"search_id": "s"}
         assert service.post("/rank", json=search).json() == ranker.rank(search).to_dict()
-        assert service.processes("bulk")
         zeros = b'{"candidates": [' + b"0," * 1_000_000 + b"0]}"
         assert "MAX_CANDIDATES" in problem(service.post("/rank", content=zeros), 413, "limit_exceeded")
 

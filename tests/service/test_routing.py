@@ -110,3 +110,27 @@ def test_other_folders_do_not_stop_start_up(models):
     with Service(models=models) as service:
         assert service.get("/models").json().keys() == {"detector", "ranker"}
         assert [line["model"] for line in service.logged("bundle refused")] == ["next-ranker"]
+
+
+def test_v2_is_ready_wherever_it_infers_and_places_are_reloaded(models):
+    (models / "detector").rename(models / "next-detector")
+    route(models, "detect.shares = { next-detector = 1 }")
+    with Service(models=models, reload_seconds=0.05, workers=1) as service:
+        assert service.get("/v2/models/detector/ready").json() == {"name": "detector", "ready": True}
+        assert service.get("/v2/models/detector").json()["inputs"][0]["name"] == "image"
+        assert service.get("/v2/models/nothing/ready").status_code == 404
+
+        def meeting(count):
+            search = sample_search(count) | {"query": {"destinations": ["dreamland"]}}
+            ranking = service.post("/rank", json=search).json().get("ranking", ())
+            chosen = {row["id"] for row in ranking if not row["unmet"]}
+            return {each["destination"] for each in search["candidates"] if each["id"] in chosen}
+
+        airport = sample_search(30)["candidates"][0]["destination"]
+        with replacing(models / "places.toml") as scratch:
+            scratch.write_text(f'dreamland = ["{airport}"]')
+        until(lambda: meeting(30) == meeting(1100) == {airport})
+        with replacing(models / "places.toml") as scratch:
+            scratch.write_text("dreamland = 3")
+        assert "dreamland" in until(lambda: service.logged("places refused"))[0]["reason"]
+        assert meeting(30) == {airport}

@@ -1,6 +1,7 @@
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from skydew.ranking.sample import sample_search
@@ -46,3 +47,13 @@ def test_spans_reach_a_collector_under_the_callers_span():
         "encode",
     ]
     assert {each.key: each.value.string_value for each in request.attributes}["skydew.model"] == "ranker"
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [{"OTEL_PROPAGATORS": "b3, tracecontext"}, {"OTEL_TRACES_EXPORTER": "console", "OTEL_BSP_MAX_QUEUE_SIZE": "-1"}],
+)
+def test_variables_that_cannot_be_obeyed_do_not_stop_the_service(variables):
+    with Service(variables=variables, workers=1) as service:
+        assert service.post("/rank", json=sample_search(3), headers=HEADERS).status_code == 200
+        assert until(lambda: service.logged("request"))[0]["trace_id"] == TRACE

@@ -1,0 +1,77 @@
+"""A few numbers in shared memory, so that limits cover the whole service and not each process.
+
+Each child writes its own row and reads every row. Nothing is locked, so a process that stops holds up no other.
+"""
+
+import ctypes
+import mmap
+import os
+import sys
+import tempfile
+
+BULK_SLOT = 0
+"""The bulk process's row. The fronts' rows follow it."""
+
+
+class ProcessGauges(ctypes.Structure):
+    """One process's row."""
+
+    heartbeat: int
+    """Counts up while its event loop runs."""
+    running: int
+    """Tasks on its workers."""
+    queued_online: int
+    queued_other: int
+    body_bytes: int
+    """Of the request bodies that it has read and not yet answered."""
+    reserved_bytes: int
+    """What its admitted tasks need, beside their bodies."""
+    last_online: float
+    """When it last admitted an online task, by `perf_counter`."""
+
+    _fields_ = (
+        ("heartbeat", ctypes.c_int64),
+        ("running", ctypes.c_int64),
+        ("queued_online", ctypes.c_int64),
+        ("queued_other", ctypes.c_int64),
+        ("body_bytes", ctypes.c_int64),
+        ("reserved_bytes", ctypes.c_int64),
+        ("last_online", ctypes.c_double),
+    )
+
+    def clear(self) -> None:
+        ctypes.memset(ctypes.addressof(self), 0, ctypes.sizeof(self))
+
+
+def create_gauges(slots: int) -> int:
+    """Make the memory, and return its descriptor. On Linux this needs no file system, which may be read-only."""
+    if sys.platform == "linux":
+        descriptor = os.memfd_create("skydew")
+    else:
+        with tempfile.TemporaryFile() as file:
+            descriptor = os.dup(file.fileno())
+    os.ftruncate(descriptor, slots * ctypes.sizeof(ProcessGauges))
+    return descriptor
+
+
+class Gauges:
+    """All the rows, as the process in one slot sees them."""
+
+    def __init__(self, descriptor: int, slot: int = BULK_SLOT) -> None:
+        memory = mmap.mmap(descriptor, 0)
+        starts = range(0, len(memory), ctypes.sizeof(ProcessGauges))
+        self.rows = [ProcessGauges.from_buffer(memory, start) for start in starts]
+        self.slot = slot
+        self.is_bulk = slot == BULK_SLOT
+        self.own = self.rows[slot]
+        self.others = [row for row in self.rows if row is not self.own]
+        self.bulk = self.rows[BULK_SLOT]
+        self.fronts = self.rows[BULK_SLOT + 1 :]
+
+    @property
+    def body_bytes(self) -> int:
+        return sum(row.body_bytes for row in self.fronts)
+
+    @property
+    def running_in_fronts(self) -> int:
+        return sum(row.running for row in self.fronts)

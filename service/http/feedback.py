@@ -1,0 +1,29 @@
+"""`POST /feedback`: what travellers did, queued for the journal."""
+
+import msgspec
+
+from skydew.ranking.journal import event_lines
+from skydew.service.http.uploads import Upload
+from skydew.service.monitoring.journal import Journal
+from skydew.service.problems import RefusalError
+from skydew.service.result import Result
+from skydew.service.settings import variable
+
+FEEDBACK_ROUTE = "/feedback"
+
+
+class Accepted(msgspec.Struct):
+    """The events are queued for the journal."""
+
+    accepted: int
+
+
+async def take_feedback(upload: Upload, journal: Journal | None) -> Result:
+    """Queue a request's events. One bad event refuses all, so that the client can send them all again."""
+    if journal is None:
+        raise RefusalError("not_found", f"this service keeps no journal; set {variable('journal')} to a folder")
+    upload.begin("max_feedback_bytes")
+    lines, events = event_lines(await upload.read())
+    if events and not journal.add(lines, len(events)):
+        raise RefusalError("overloaded", "the journal has no room for these events now; send them again")
+    return Result(msgspec.json.encode(Accepted(len(events))), status=202)

@@ -1,0 +1,22 @@
+"""Loaded by each process of a service under test. It adds the kinds beside it, and lets files cause faults."""
+
+import errno
+import os
+import sys
+from pathlib import Path
+
+from skydew.service import served
+
+served.__path__.append(str(Path(__file__).with_name("kinds")))
+FAULTS = Path(os.environ["FAULTS"])
+
+
+def refuse_to_spawn(event, _arguments):
+    if event == "subprocess.Popen" and (FAULTS / "spawn").exists():
+        raise OSError(errno.ENOMEM, "Cannot allocate memory")
+
+
+if "serve" in sys.orig_argv:
+    sys.addaudithook(refuse_to_spawn)
+elif (FAULTS / f"start-{sys.orig_argv[-1]}").exists():
+    os._exit(3)
