@@ -10,7 +10,7 @@ COPY models models
 COPY export export
 COPY loadtest loadtest
 RUN python3 -m venv /opt/skydew \
-    && /opt/skydew/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/skydew/bin/pip install --no-cache-dir --constraint constraints.txt ".[tracing]"
 
 FROM build AS build-gpu
 # The two wheels share a folder. The extras bring CUDA and cuDNN; the host gives the driver.
@@ -55,6 +55,10 @@ ENV HOME=/tmp
 USER 10001:10001
 
 FROM runtime AS service
+USER 0
+# A new volume that is mounted here takes this owner.
+RUN install --directory --owner 10001 --group 10001 /journal
+USER 10001:10001
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=3s --start-period=30s \
     CMD ["python", "-S", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(os.environ['SKYDEW_PORT'])); c.request('GET', '/readyz'); assert c.getresponse().status == 200"]

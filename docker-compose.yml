@@ -17,8 +17,15 @@ x-service: &service
     SKYDEW_API_KEY: ${SKYDEW_API_KEY:-}
     SKYDEW_DEADLINE_MS: ${SKYDEW_DEADLINE_MS:-}
     SKYDEW_MODELS: ${MODELS:+/models}
-  # MODELS=/your/folder serves your own bundles, and swaps in any that change.
-  volumes: ["${MODELS:-./models/pretrained}:/models:ro"]
+    SKYDEW_JOURNAL: ${JOURNAL:+/journal}
+    SKYDEW_JOURNAL_DAYS: ${SKYDEW_JOURNAL_DAYS:-}
+    SKYDEW_JOURNAL_SECRET: ${SKYDEW_JOURNAL_SECRET:-}
+    SKYDEW_EXPLORE_SHARE: ${SKYDEW_EXPLORE_SHARE:-}
+  volumes:
+    # MODELS=/your/folder serves your own bundles, and swaps in any that change.
+    - ${MODELS:-./models/pretrained}:/models:ro
+    # JOURNAL=journal keeps the journal in the volume of that name, and JOURNAL=/your/folder in a folder.
+    - ${JOURNAL:-journal}:/journal
   logging:
     options: { max-size: 50m, max-file: "3" }
 
@@ -68,4 +75,5 @@ services:
 
 volumes:
   grafana:
+  journal:
   prometheus:

@@ -9,6 +9,9 @@ spec:
   shutdownAfterJobFinishes: true
   backoffLimit: 3
   rayClusterSpec:
+    # Ray wants a token. With these, KubeRay 1.6 or newer makes one and gives it to every pod.
+    rayVersion: "2.61.0"
+    authOptions: { mode: token }
     headGroupSpec:
       # The head plans tiles and joins them, so it gets no actors.
       rayStartParams: { num-cpus: "0" }

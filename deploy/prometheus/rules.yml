@@ -51,6 +51,6 @@ groups:
         labels: { severity: ticket }
         annotations: { summary: "{{ $labels.feature }} no longer looks as it did when {{ $labels.model }} was trained" }
       - alert: SkydewJournalDropping
-        expr: increase(skydew_journal_records_total{result!~"written|evicted"}[10m]) > 0
+        expr: increase(skydew_journal_records_total{result=~"queue_full|too_large|write_failed"}[10m]) > 0
         labels: { severity: ticket }
         annotations: { summary: "The journal is dropping records: {{ $labels.result }}" }

@@ -57,6 +57,8 @@ tests:
       - { series: 'skydew_feature_drift{model="ranker", feature="candidate.features.fee"}', values: 0.02 2x9 }
       - { series: 'skydew_feature_drift{model="ranker", feature="carrier"}', values: 0.02x5 0.4 0.4 0.4 0.02 }
       - { series: 'skydew_journal_records_total{result="evicted"}', values: 0+100x9 }
+      - { series: 'skydew_journal_records_total{result="expired"}', values: 0+100x9 }
+      - { series: 'skydew_journal_records_total{result="erased"}', values: 0+1x9 }
       - { series: 'skydew_journal_records_total{result="write_failed"}', values: 0x5 3x4 }
     alert_rule_test:
       - eval_time: 8m

@@ -14,6 +14,8 @@ import typer
 import yaml
 
 from skydew.cli.main import app
+from skydew.ranking.sample import sample_search
+from skydew.service.settings import Settings, variable
 from tests.serving import PRETRAINED, ROOT, Service, free_port, is_listening, run, tool, until
 
 
@@ -28,7 +30,10 @@ def test_compose():
         True,
         "",
     )
-    every = services("--profile=*", MODELS="/srv/models")
+    assert only["environment"]["SKYDEW_JOURNAL"] == ""
+    every = services("--profile=*", MODELS="/srv/models", JOURNAL="journal")
+    mounts = {each["target"]: each["type"] for each in every["skydew"]["volumes"] if not each.get("read_only")}
+    assert mounts == {every["skydew"]["environment"]["SKYDEW_JOURNAL"]: "volume"}
     assert every.keys() == {"skydew", "skydew-gpu", "prometheus", "grafana", "locust"}
     assert every["skydew"]["environment"]["SKYDEW_MODELS"] == "/models"
     for target in (each["build"]["target"] for each in every.values() if "build" in each):
@@ -55,11 +60,37 @@ def test_the_kserve_runtime_has_a_valid_container_that_speaks_v2():
     assert runtime["protocolVersions"] == ["v2"]
 
 
+def manifests(name):
+    return list(yaml.safe_load_all((ROOT / "deploy/kubernetes" / name).read_text()))
+
+
+def test_kserve_drains_and_scales_as_the_deployment_does():
+    deployment, _, autoscaler, _ = (each["spec"] for each in manifests("skydew.yaml"))
+    runtime, service = (each["spec"] for each in manifests("kserve.yaml"))
+    pod, predictor = deployment["template"]["spec"], service["predictor"]
+    assert runtime["containers"][0]["env"][0] == pod["containers"][0]["env"][0]
+    assert predictor["terminationGracePeriodSeconds"] == pod["terminationGracePeriodSeconds"]
+    assert predictor["scaleTarget"] == autoscaler["metrics"][0]["resource"]["target"]["averageUtilization"]
+    assert all(predictor[key] == autoscaler[key] for key in ("minReplicas", "maxReplicas"))
+
+
+def test_the_journals_patch_is_a_valid_pod_with_real_settings():
+    pod = manifests("journal.yaml")[0]["spec"]["template"]["spec"]
+    document = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": pod}
+    kubernetes_validate.validate(document, "1.34", strict=True)
+    (container,) = pod["containers"]
+    given = {each["name"]: each.get("value") for each in container["env"]}
+    assert given.keys() <= set(map(variable, Settings.model_fields))
+    assert given["SKYDEW_JOURNAL"] == container["volumeMounts"][0]["mountPath"]
+
+
 def test_the_ray_job_has_valid_pods_and_a_command_that_parses():
     job = yaml.safe_load((ROOT / "deploy/kubernetes/ray-job.yaml").read_text())["spec"]
     for group in (job["rayClusterSpec"]["headGroupSpec"], *job["rayClusterSpec"]["workerGroupSpecs"]):
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}} | group["template"]
         kubernetes_validate.validate(pod, "1.34", strict=True)
+    assert job["rayClusterSpec"]["authOptions"] == {"mode": "token"}
+    assert f"\nray=={job['rayClusterSpec']['rayVersion']}\n" in (ROOT / "constraints.txt").read_text()
     _, command, *arguments = job["entrypoint"].split()
     assert typer.main.get_command(app).commands[command].make_context(command, arguments).params["ray"] == "auto"
 
@@ -73,7 +104,7 @@ def shadowed(tmp_path):
     models = shutil.copytree(PRETRAINED, tmp_path / "models")
     (models / "next").symlink_to("detector")
     (models / "routing.toml").write_text('detect.shadow = "next"')
-    with Service(models=models) as service:
+    with Service(models=models, journal=tmp_path / "journal") as service:
         yield service
 
 
@@ -87,6 +118,8 @@ def test_every_dashboard_query_gives_data_from_a_real_prometheus(shadowed, tile,
 
     def has_data(query):
         shadowed.post("/detect", content=tile)
+        search_id = shadowed.post("/rank", json=sample_search(3)).json()["search_id"]
+        shadowed.post("/feedback", json={"search_id": search_id, "id": "offer-0", "event": "booking", "value": 120})
         answer = httpx.get(f"http://127.0.0.1:{port}/api/v1/query", params={"query": query}, trust_env=False)
         return answer.is_success and any(each["value"][1] != "NaN" for each in answer.json()["data"]["result"])
 
