@@ -17,7 +17,7 @@ from skydew.detection.sample import sample_tile
 from skydew.loadtest.benchmarks.harness import Server, copied_models, serving
 
 
-def _empty_the_graph(bundle: Path) -> None:
+def empty_the_graph(bundle: Path) -> None:
     manifest = json.loads((bundle / MANIFEST_FILE).read_text())
     outputs = {
         "boxes": np.zeros((1, 1, 4), np.float32),
@@ -38,7 +38,7 @@ def _empty_the_graph(bundle: Path) -> None:
     (bundle / MANIFEST_FILE).write_text(json.dumps(manifest))
 
 
-def _goodput(server: Server, tile: Path, connections: int, seconds: int) -> float:
+def flood(server: Server, tile: Path, connections: int, seconds: int) -> float:
     options = [
         "-t1",
         f"-c{connections}",
@@ -53,16 +53,20 @@ def _goodput(server: Server, tile: Path, connections: int, seconds: int) -> floa
     return good
 
 
+def small_tile() -> bytes:
+    return bytes(simplejpeg.encode_jpeg(simplejpeg.decode_jpeg(sample_tile())[:64, :64].copy()))
+
+
 def main(seconds: int = 5) -> None:
     with copied_models() as models:
-        _empty_the_graph(models / "detector")
+        empty_the_graph(models / "detector")
         tile, peaks = models / "tile.jpg", []
-        tile.write_bytes(simplejpeg.encode_jpeg(simplejpeg.decode_jpeg(sample_tile())[:64, :64].copy()))
+        tile.write_bytes(small_tile())
         for fronts in (1, 2):
             print(f"{fronts} front processes")
             with serving(models=models, fronts=fronts) as server:
-                peaks.append(peak := max(_goodput(server, tile, count * fronts, seconds) for count in (4, 8, 16)))
-                overloaded = _goodput(server, tile, round(10 * peak * BUDGET_MS / 1000), 2 * seconds)
+                peaks.append(peak := max(flood(server, tile, count * fronts, seconds) for count in (4, 8, 16)))
+                overloaded = flood(server, tile, round(10 * peak * BUDGET_MS / 1000), 2 * seconds)
                 print(f"  Peak {peak:.0f}; at ten times capacity, {overloaded / peak:.0%} of it")
     print(f"Two hold {peaks[1] / peaks[0]:.2f}× what one does")
 

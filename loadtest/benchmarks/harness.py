@@ -1,6 +1,7 @@
 """Starting servers on loopback, and measuring processes."""
 
 import http.client
+import json
 import os
 import shutil
 import socket
@@ -9,16 +10,22 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+import cv2
+import msgspec
 import numpy as np
 import psutil
+import simplejpeg
 
-from skydew.bundle import default_folder
+from skydew.bundle import MANIFEST_FILE, default_folder
+from skydew.loadtest import payloads
+from skydew.loadtest.results import Route, Run
+from skydew.ranking.sample import sample_search
 
 _Seen = TypeVar("_Seen")
 
@@ -43,6 +50,15 @@ class Server(NamedTuple):
             with suppress(psutil.NoSuchProcess):
                 resident += each.memory_info().rss
         return resident / 1e6
+
+    @property
+    def proportional_megabytes(self) -> float:
+        """Linux's PSS, in which a page that they share counts once in all."""
+        return sum(each.memory_full_info().pss for each in (self.process, *self.process.children())) / 1e6
+
+    @property
+    def fronts(self) -> list[psutil.Process]:
+        return [child for child in self.process.children() if "front" in child.cmdline()[-1]]
 
     @property
     def cpu_seconds(self) -> float:
@@ -87,20 +103,52 @@ def repeating(action: Callable[[], _Seen], pause: float = 0) -> Iterator[list[_S
 
 
 @contextmanager
-def copied_models() -> Iterator[Path]:
+def copied_models(folder: Path | None = None) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
-        yield shutil.copytree(default_folder(), Path(scratch, "models"))
+        yield shutil.copytree(folder or default_folder(), Path(scratch, "models"))
+
+
+def rescale_detector(models: Path, sides: float, sizes: Sequence[str] = ("standard", "light")) -> None:
+    """Scale each side of the students' input, so that their graphs take more or less time."""
+    path = models / "detector" / MANIFEST_FILE
+    manifest = json.loads(path.read_text())
+    for size in sizes:
+        student = manifest if size == "standard" else manifest[size]
+        student["preprocessing"]["input_scale"] *= sides
+    path.write_text(json.dumps(manifest))
+
+
+def large_requests(tiles: Path | None) -> dict[str, bytes]:
+    """Make a scene of 38 megapixels and a ranking of 5,000, by route."""
+    tile = simplejpeg.decode_jpeg(payloads.tiles(tiles)[0], "BGR")
+    scene = cv2.imencode(".jpg", np.tile(tile, (12, 12, 1)))[1].tobytes()
+    return {"/detect": scene, "/rank": msgspec.json.encode(sample_search(5000))}
+
+
+def summary(runs: Sequence[Run]) -> str:
+    """Describe several runs together: each route's share of good requests, its median, and the share of `standard`."""
+    parts = []
+    for name in runs[0].routes:
+        routes = [run.routes[name] for run in runs]
+        route = Route(name, sum(each.planned for each in routes), [s for each in routes for s in each.samples])
+        part = f"/{name} {route.good / route.planned:.1%} of {route.planned} good, p50 {route.percentile(50):.1f} ms"
+        parts.append(part + (f", {route.sizes.get('standard', 0):.0%} standard" if route.sizes else ""))
+    return "; ".join(parts)
 
 
 @contextmanager
 def serving(
-    command: Sequence[object] = (*SKYDEW, "serve"), probe: bytes | None = None, **settings: object
+    command: Sequence[object] = (*SKYDEW, "serve"),
+    probe: bytes | None = None,
+    variables: Mapping[str, str] | None = None,
+    **settings: object,
 ) -> Iterator[Server]:
     """Run a server that takes `--port`, until it answers `probe` at /detect, or else /readyz."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     silent = subprocess.DEVNULL
-    variables = os.environ | {f"SKYDEW_{name.upper()}": str(value) for name, value in settings.items()}
+    variables = {**os.environ, **(variables or {})}
+    variables |= {f"SKYDEW_{name.upper()}": str(value) for name, value in settings.items()}
     process = psutil.Popen([*map(str, command), "--port", str(port)], env=variables, stdout=silent, stderr=silent)
     try:
         server, status, deadline = Server(port, process), 0, time.monotonic() + _START_SECONDS

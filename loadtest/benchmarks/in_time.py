@@ -18,7 +18,7 @@ from skydew.detection.imagery.reading import open_image
 from skydew.detection.imagery.window import Window
 from skydew.detection.objects.geometry import box_iou
 from skydew.loadtest import payloads, runner
-from skydew.loadtest.benchmarks.compare import PEERS
+from skydew.loadtest.benchmarks.compare import PEER_VARIABLES, PEERS, graph_options
 from skydew.loadtest.benchmarks.harness import Server, serving
 from skydew.loadtest.scenarios import Plan
 
@@ -98,13 +98,10 @@ def main(
             contenders[f"`{size}`"] = _Contender(
                 stack.enter_context(serving(size=size)), folder, truths, list(students)
             )
-        for size, student in students.items():
-            command = (
-                peers_python.absolute(),
-                PEERS / "mosec_server.py",
-                default_folder() / "detector" / student.graphs["int8"],
-            )
-            peer = stack.enter_context(serving(command, payloads.tiles(folder)[0]))
+        for size in students:
+            graph = graph_options(default_folder() / "detector", size)
+            command = peers_python.absolute(), PEERS / "mosec_server.py", *graph
+            peer = stack.enter_context(serving(command, payloads.tiles(folder)[0], PEER_VARIABLES))
             contenders[f"mosec, `{size}`"] = _Contender(peer, folder, truths, [None])
         print(f"| Tiles a second | {' | '.join(contenders)} |\n|---|{'---|' * len(contenders)}")
         for rate in map(float, rates.split(",")):

@@ -7,26 +7,22 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-import cv2
-import msgspec
-import numpy as np
-import simplejpeg
 import typer
 
-from skydew.bundle import MANIFEST_FILE
 from skydew.cores import usable_cores
 from skydew.loadtest import payloads, runner
-from skydew.loadtest.benchmarks.harness import Server, copied_models, repeating, serving
+from skydew.loadtest.benchmarks.harness import (
+    Server,
+    copied_models,
+    large_requests,
+    repeating,
+    rescale_detector,
+    serving,
+)
 from skydew.loadtest.results import Run
 from skydew.loadtest.scenarios import Plan
-from skydew.ranking.sample import sample_search
 
 app = typer.Typer()
-
-
-def _scene(tiles: Path | None, across: int) -> bytes:
-    tile = simplejpeg.decode_jpeg(payloads.tiles(tiles)[0], "BGR")
-    return cv2.imencode(".jpg", np.tile(tile, (across, across, 1)))[1].tobytes()
 
 
 def _three_runs(server: Server, tiles: Path | None, seconds: float) -> None:
@@ -36,24 +32,16 @@ def _three_runs(server: Server, tiles: Path | None, seconds: float) -> None:
         print(f"Median good, /{name}: {median(run.routes[name].good / run.routes[name].planned for run in runs):.2%}")
 
 
-def _double_the_standard_student(models: Path) -> None:
-    """Its graph then gets twice the pixels."""
-    path = models / "detector" / MANIFEST_FILE
-    manifest = json.loads(path.read_text())
-    manifest["preprocessing"]["input_scale"] *= 1.4
-    path.write_text(json.dumps(manifest))
-
-
 @app.command()
 def mixed(tiles: Path | None = None, seconds: float = 20, slower: bool = False) -> None:
     """20 tiles and 40 rankings a second: alone, then beside large requests sent one after another. Then 2 tiles."""
-    large = {"/detect": _scene(tiles, 12), "/rank": msgspec.json.encode(sample_search(5000))}
     with copied_models() as models:
         if slower:
-            _double_the_standard_student(models)
+            # Its graph then gets twice the pixels.
+            rescale_detector(models, 1.4, ["standard"])
         with serving(models=models) as server:
             _three_runs(server, tiles, seconds)
-            for path, body in large.items():
+            for path, body in large_requests(tiles).items():
                 with repeating(partial(server.ask, path, body)) as answers:
                     _three_runs(server, tiles, seconds)
                 print(f"Large requests to {path} meanwhile, by status: {Counter(status for status, _ in answers)}")

@@ -1,9 +1,7 @@
-"""What the mixed load feels of a canary, a shadow, and a process that is killed or stopped."""
+"""What the mixed load feels of a canary and of a shadow."""
 
 import shutil
-import signal
 import threading
-import time
 from collections import Counter
 from pathlib import Path
 from statistics import mean
@@ -72,22 +70,6 @@ def shadow(tiles: Path | None = None, seconds: float = 20) -> None:
             name: f"{mean(r.routes[name].good / r.routes[name].planned for r in own):.2%}" for name in own[0].routes
         }
         print(f"{'With' if shadowed else 'Without'} shadows, good: {good}")
-
-
-@app.command()
-def faults(tiles: Path | None = None) -> None:
-    """A front process is killed, and then one is stopped."""
-    with serving() as server:
-        for number in (signal.SIGKILL, signal.SIGSTOP):
-            victim = server.process.children()[0]
-            threading.Timer(_LEAD_SECONDS + 1, victim.send_signal, [number]).start()
-            run = _mixed(server, tiles, 15)
-            lost = Counter(sample.status for sample in run.samples if not sample.answered)
-            by_second = Counter(int(sample.planned) for sample in run.samples if not sample.good)
-            print(
-                f"{number.name}: lost, by status, {dict(lost)}; not good, by second, {dict(sorted(by_second.items()))}"
-            )
-            time.sleep(1)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ import simplejpeg
 import typer
 from rasterio.transform import from_origin
 
+from skydew.bundle import default_folder
 from skydew.loadtest import payloads
-from skydew.loadtest.benchmarks.compare import PEERS, default_graph
+from skydew.loadtest.benchmarks.compare import PEERS, graph_options
 from skydew.loadtest.benchmarks.harness import SKYDEW, run_measured
 
 
@@ -33,7 +34,8 @@ def main(tiles: Path | None = None, peers_python: Path | None = None, side: int 
             _write(path, length, tiles)
             runs.append(("skydew detect", path, (*SKYDEW, "detect", path, "-o", Path(scratch, "found.geojson"))))
             if peers_python:
-                runs.append(("SAHI", path, (peers_python, PEERS / "sahi_scene.py", default_graph(), path)))
+                graph = graph_options(default_folder() / "detector")[0]
+                runs.append(("SAHI", path, (peers_python, PEERS / "sahi_scene.py", graph, path)))
         for name, path, command in runs:
             seconds, megabytes = run_measured(*command)
             rate = sides[path] ** 2 / 1e6 / seconds

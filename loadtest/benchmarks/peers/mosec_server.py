@@ -1,15 +1,17 @@
-"""mosec with a worker process for each core. Batching is off: it only adds waiting on a CPU."""
+"""mosec with a worker process for each core and route. Batching is off: it only adds waiting on a CPU."""
 
+import json
 import os
 import sys
+from argparse import Namespace
 from typing import Any
 
-from pipeline import WORKERS, Pipeline, arguments
+from pipeline import WORKERS, Pipeline, Ranking, arguments
 
 if __name__ == "__main__":
     # mosec reads the command line itself, when it is imported.
     given = arguments()
-    os.environ["GRAPH"] = given.graph
+    os.environ["GIVEN"] = json.dumps(vars(given))
     sys.argv[1:] = ["--address", "127.0.0.1", "--port", str(given.port), "--log-level", "error"]
 
 import mosec
@@ -18,7 +20,7 @@ import mosec
 class Detect(mosec.Worker):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
-        self.pipeline = Pipeline(os.environ["GRAPH"])
+        self.pipeline = Pipeline.of(Namespace(**json.loads(os.environ["GIVEN"])))
 
     def deserialize(self, data: bytes) -> bytes:
         return data
@@ -27,7 +29,22 @@ class Detect(mosec.Worker):  # type: ignore[misc]
         return self.pipeline(data)
 
 
+class Rank(mosec.Worker):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.ranking = Ranking()
+
+    def deserialize(self, data: bytes) -> bytes:
+        return data
+
+    def forward(self, data: bytes) -> Any:
+        return self.ranking(data)
+
+    def serialize(self, data: bytes) -> bytes:
+        return data
+
+
 if __name__ == "__main__":
     server = mosec.Server()
-    server.append_worker(Detect, num=WORKERS, route="/detect")
+    server.register_runtime({"/detect": [mosec.Runtime(Detect, WORKERS)], "/rank": [mosec.Runtime(Rank, WORKERS)]})
     server.run()

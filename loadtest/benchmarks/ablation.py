@@ -1,0 +1,138 @@
+"""Each controller of `service/scheduling` switched off in turn, under the load that it is for.
+
+The service has no such switches. Its processes are started with a `sitecustomize` that patches them on a signal, so
+that all variants run in the same warm processes. The flood needs wrk.
+"""
+
+import os
+import signal
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import typer
+
+from skydew.loadtest import runner
+from skydew.loadtest.benchmarks.fronts import empty_the_graph, flood, small_tile
+from skydew.loadtest.benchmarks.harness import (
+    Server,
+    copied_models,
+    large_requests,
+    repeating,
+    rescale_detector,
+    serving,
+    summary,
+)
+from skydew.loadtest.scenarios import Plan
+
+app = typer.Typer()
+
+_SITECUSTOMIZE = """
+import contextlib, math, pathlib, signal, sys
+from unittest import mock
+
+def switch(*_, patches=contextlib.ExitStack()):
+    patches.close()
+    for line in pathlib.Path(__file__).with_name("switches").read_text().splitlines():
+        name, _, value = line.partition("=")
+        patches.enter_context(mock.patch(f"skydew.service.scheduling.{name}", eval(value)))
+
+signal.signal(signal.SIGUSR1, switch)
+"""
+_MIXED = {
+    "the room that load takes": "policy.ROOM_LOST_TO_LOAD=0",
+    "the pace": "pace.MEMORY_SECONDS=0",
+    "the pace's slow tenth": "policy.SIZE_QUANTILE=0.5",
+    "crowding": "policy.Policy._crowding=lambda *_: 1",
+    "borrowing": "policy.MOST_BORROWED=0",
+}
+_OVERLOAD = {"the room in overload": "policy.OVERLOAD_ROOM=1"}
+_FLOOD = {"unread time": "policy.UNREAD_SECONDS=math.inf", "the throttle": "refusals.BUSY_SHARE=math.inf"}
+_SCENES = {"the core that is kept free": "turns.QUIET_SECONDS=0", "turns": "turns.Turns.take=lambda *_: True"}
+
+
+@contextmanager
+def _switchable(models: Path) -> Iterator[tuple[Server, Callable[[str], None]]]:
+    """Start the service, and give a function that replaces its patches."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "sitecustomize.py").write_text(_SITECUSTOMIZE)
+        path = os.pathsep.join([scratch, os.environ.get("PYTHONPATH", "")])
+        with serving(models=models, variables={"PYTHONPATH": path}) as server:
+
+            def switch(patches: str) -> None:
+                Path(scratch, "switches").write_text(patches.replace(";", "\n"))
+                for child in server.process.children():
+                    child.send_signal(signal.SIGUSR1)
+                time.sleep(0.6)
+
+            yield server, switch
+
+
+def _in_turn(
+    switch: Callable[[str], None], off: dict[str, str], more: list[str] | None, run: Callable[[], str]
+) -> None:
+    """Measure with all on, with each off, and with all on again. Patches in `more` take the place of `off`."""
+    variants = [(each, each) for each in more] if more else [(f"without {name}", each) for name, each in off.items()]
+    for name, patches in [("all on", ""), *variants, ("all on", "")]:
+        switch(patches)
+        print(f"{name}: {run()}", flush=True)
+
+
+@app.command()
+def mixed(
+    tiles: Path | None = None, rate: float = 20, seconds: float = 15, sides: float = 1, patch: list[str] | None = None
+) -> None:
+    """The choice of size, and borrowing, under tiles and twice as many rankings."""
+    plan = Plan.of("mixed", rate, 2 * rate, seconds)
+    with copied_models() as models:
+        rescale_detector(models, sides)
+        with _switchable(models) as (server, switch):
+            _in_turn(switch, _MIXED, patch, lambda: summary([runner.run(server.url, plan, tiles)]))
+
+
+@app.command()
+def overload(tiles: Path | None = None, rate: float = 300, seconds: float = 5, patch: list[str] | None = None) -> None:
+    """Admission, under more tiles than the workers can compute."""
+
+    def run() -> str:
+        ran = runner.run(server.url, Plan.of("steady", rate, 0, seconds), tiles)
+        route = ran.routes["detect"]
+        return f"{ran.goodput:.0f} good a second, {route.good / max(1, len(route.answered)):.0%} of answers in time"
+
+    with copied_models() as models, _switchable(models) as (server, switch):
+        _in_turn(switch, _OVERLOAD, patch, run)
+
+
+@app.command("flood")
+def flooded(connections: int = 500, seconds: int = 4, patch: list[str] | None = None) -> None:
+    """Unread time and the throttle, where clients retry at once and the event loops are the limit."""
+    with copied_models() as models:
+        empty_the_graph(models / "detector")
+        (tile := models / "tile.jpg").write_bytes(small_tile())
+        with _switchable(models) as (server, switch):
+            _in_turn(switch, _FLOOD, patch, lambda: f"{flood(server, tile, connections, seconds):.0f} good a second")
+
+
+@app.command()
+def scenes(
+    tiles: Path | None = None, rate: float = 20, seconds: float = 10, sides: float = 1, patch: list[str] | None = None
+) -> None:
+    """Turns, under the mixed load beside scenes."""
+    scene = large_requests(tiles)["/detect"]
+
+    def run() -> str:
+        with repeating(partial(server.ask, "/detect", scene)) as answers:
+            ran = runner.run(server.url, Plan.of("mixed", rate, 2 * rate, seconds), tiles)
+        return f"{summary([ran])}; {len(answers)} scenes"
+
+    with copied_models() as models:
+        rescale_detector(models, sides)
+        with _switchable(models) as (server, switch):
+            _in_turn(switch, _SCENES, patch, run)
+
+
+if __name__ == "__main__":
+    app()
