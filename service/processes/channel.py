@@ -10,7 +10,7 @@ import pickle
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from skydew.service.processes.messages import Call
 
@@ -72,6 +72,14 @@ class Channel:
             return pickle.loads(await self._reader.readexactly(length))
         except asyncio.IncompleteReadError as error:
             raise ConnectionResetError from error
+
+    def set_reading(self, is_reading: bool) -> None:
+        """While it is not reading, messages wait in the kernel and do not wake this process."""
+        transport = cast(asyncio.Transport, self._writer.transport)
+        if is_reading:
+            transport.resume_reading()
+        else:
+            transport.pause_reading()
 
     async def wait_for_hang_up(self) -> None:
         with suppress(ConnectionError):

@@ -63,6 +63,11 @@ class ModelFolder:
     def deployment(self) -> Deployment:
         return Deployment(dict(self._bundles), self._routing, self._place_groups)
 
+    @property
+    def _expected(self) -> set[str]:
+        """The folders in which a bundle belongs."""
+        return self._endpoints.keys() | self._bundles.keys()
+
     async def load(self) -> None:
         """Read the folder for the first time. A fault in a default bundle or in either file is raised."""
         await self.refresh()
@@ -75,7 +80,9 @@ class ModelFolder:
         """Take in what has changed, and say whether the deployment has."""
         listing = await asyncio.to_thread(self._list)
         # A volume that is being mounted again, or a folder that is being replaced, is absent or empty for a moment.
-        was_absent, self._is_absent = self._is_absent, not listing.bundles
+        # Even then it may hold an unreadable folder that is no bundle, such as `lost+found`.
+        was_absent = self._is_absent
+        self._is_absent = all(stamp.error and name not in self._expected for name, stamp in listing.bundles.items())
         if self._is_absent:
             if not was_absent and not self._is_starting:
                 _log.warning("the models folder is gone, unreadable or empty; all that is loaded is kept")
@@ -117,8 +124,8 @@ class ModelFolder:
         for _ in range(_LOAD_ATTEMPTS):
             try:
                 return await self._try_bundle(name, bundle)
-            except ConnectionError:
-                # Its slot has yet to notice.
+            except OSError:
+                # The process is lost, and its slot has yet to notice.
                 await asyncio.sleep(0.2)
         raise BundleError(f"{_LOAD_ATTEMPTS} processes in a row ended while loading {name}")
 
@@ -185,7 +192,7 @@ class ModelFolder:
             names = sorted(name for name in os.listdir(self._folder) if not name.startswith("."))  # noqa: PTH208
         except OSError:
             names = []
-        expected = self._endpoints.keys() | self._bundles.keys()
+        expected = self._expected
         files = {name: _stamp_file(self._folder / name) for name in (ROUTING_FILE, _PLACES_FILE) if name in names}
         stamps = {name: _stamp_bundle(self._folder / name, name in expected) for name in names if name not in files}
         bundles = {name: stamp for name, stamp in stamps.items() if stamp is not None}

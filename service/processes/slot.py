@@ -38,7 +38,7 @@ class Deployment(NamedTuple):
 
 
 class ChildProcess:
-    """A child, as the supervisor sees it. Its calls raise ConnectionError if it ends first."""
+    """A child, as the supervisor sees it. Its calls raise OSError if it ends first."""
 
     def __init__(self, setup: Setup, gauges: ProcessGauges) -> None:
         self._role = setup.role

@@ -19,9 +19,10 @@ from skydew.errors import SkydewError
 from skydew.service.gauges import BULK_SLOT, Gauges, create_gauges
 from skydew.service.monitoring.logs import start_logging
 from skydew.service.monitoring.monitor import Monitor
+from skydew.service.monitoring.reports import Reports
 from skydew.service.monitoring.tracing import drop_missing_propagators
-from skydew.service.processes.channel import Channel, answer_calls, create_inbox
-from skydew.service.processes.messages import GetMetrics, GetObjective, Report, Setup
+from skydew.service.processes.channel import answer_calls, create_inbox
+from skydew.service.processes.messages import Setup
 from skydew.service.processes.model_folder import ModelFolder
 from skydew.service.processes.slot import Deployment, Slot
 from skydew.service.settings import BACKLOG, Settings, unknown_variables
@@ -61,10 +62,12 @@ class Supervisor:
             asyncio.get_running_loop().add_signal_handler(number, self._signals.put_nowait, number)
         fronts = {slot: asyncio.create_task(slot.keep_filled()) for slot in self._fronts}
         bulk = asyncio.create_task(self._bulk.keep_filled(self._turn_away_large_requests))
-        answering = asyncio.create_task(answer_calls(self._inbox, self._answer))
+        reports = Reports(self._monitor)
+        answering = asyncio.create_task(answer_calls(self._inbox, reports.answer))
+        reading = asyncio.create_task(reports.keep_reading())
         managing = asyncio.create_task(self._manage_models())
         signalled = asyncio.create_task(self._signals.get())
-        tasks = [*fronts.values(), bulk, answering, managing, signalled]
+        tasks = [*fronts.values(), bulk, answering, reading, managing, signalled]
         try:
             await asyncio.wait((managing, signalled), return_when=asyncio.FIRST_COMPLETED)
             if managing.done():
@@ -126,10 +129,11 @@ class Supervisor:
         """Load a bundle in the children, and return what to keep of it.
 
         One child tries it first, so that a bundle that crashes takes only that one. This raises BundleError if a child
-        cannot load it, and ConnectionError if the first one is lost.
+        cannot load it, and OSError if the first one is lost.
         """
         await _until(lambda: all(slot.endpoints or slot.failures for slot in self._slots))
-        children = [slot.child for slot in self._slots if slot.child and slot.endpoints]
+        healthiest_first = sorted(self._slots, key=lambda slot: slot.failures)
+        children = [slot.child for slot in healthiest_first if slot.child and slot.endpoints]
         if not children:
             # No child can start, perhaps because of the bundle that this one replaces. The next start is its trial.
             return bundle
@@ -143,16 +147,6 @@ class Supervisor:
         if (fastest := min(description["warm_up_ms_by_size"].values())) > BUDGET_MS:
             _log.warning("the %s takes %.0f ms on this machine, over the budget of %g ms", name, fastest, BUDGET_MS)
         return bundle
-
-    async def _answer(self, message: GetMetrics | GetObjective | Report, channel: Channel) -> object:
-        match message:
-            case GetMetrics():
-                return self._monitor.metrics(perf_counter())
-            case GetObjective():
-                return self._monitor.objective.report(perf_counter())
-            case Report():
-                while True:
-                    self._monitor.observe(await channel.receive(), perf_counter())
 
     def _child_pids(self) -> list[int]:
         return [slot.child.pid for slot in self._slots if slot.child]

@@ -192,8 +192,10 @@ def test_a_folder_that_is_away_for_a_while_changes_nothing(service, models, leav
     away = models.rename(models.with_name("away"))
     if leaves_mount_point:
         models.mkdir()
+        (models / "lost+found").symlink_to("lost+found")
     until(lambda: service.logged("the models folder is gone, unreadable or empty; all that is loaded is kept"))
     assert service.post("/rank", json=sample_search(3)).json()["model"]["version"] == "new"
+    (models / "lost+found").unlink(missing_ok=True)
     away.replace(models)
     put_scorer(models, "second")
     until(lambda: service.post("/score", json=[7]).json()["version"] == "second")
