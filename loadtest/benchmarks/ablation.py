@@ -42,6 +42,20 @@ def switch(*_, patches=contextlib.ExitStack()):
 
 signal.signal(signal.SIGUSR1, switch)
 """
+_TWO_THREADS = """
+from skydew import runtime
+
+def two_threads(graph, providers, one_thread=runtime._open):
+    options = runtime.onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 2
+    options.enable_mem_pattern = options.enable_cpu_mem_arena = False
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if b"pixels" not in graph:
+        return one_thread(graph, providers)
+    return runtime.onnxruntime.InferenceSession(graph, options, providers)
+
+runtime._open = two_threads
+"""
 _MIXED = {
     "the room that load takes": "policy.ROOM_LOST_TO_LOAD=0",
     "the pace": "pace.MEMORY_SECONDS=0",
@@ -55,10 +69,10 @@ _SCENES = {"the core that is kept free": "turns.QUIET_SECONDS=0", "turns": "turn
 
 
 @contextmanager
-def _switchable(models: Path) -> Iterator[tuple[Server, Callable[[str], None]]]:
+def _switchable(models: Path, preamble: str = "") -> Iterator[tuple[Server, Callable[[str], None]]]:
     """Start the service, and give a function that replaces its patches."""
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "sitecustomize.py").write_text(_SITECUSTOMIZE)
+        Path(scratch, "sitecustomize.py").write_text(preamble + _SITECUSTOMIZE)
         path = os.pathsep.join([scratch, os.environ.get("PYTHONPATH", "")])
         with serving(models=models, variables={"PYTHONPATH": path}) as server:
 
@@ -132,6 +146,16 @@ def scenes(
         rescale_detector(models, sides)
         with _switchable(models) as (server, switch):
             _in_turn(switch, _SCENES, patch, run)
+
+
+@app.command()
+def threads(tiles: Path | None = None, seconds: float = 10) -> None:
+    """One thread for a tile's graph, as the service has it, against two that spin while it runs."""
+    with copied_models() as models:
+        for name, preamble in (("one thread", ""), ("two threads", _TWO_THREADS)):
+            with _switchable(models, preamble) as (server, _):
+                for plan in (Plan.of("steady", 5, 0, seconds), Plan.of("mixed", 20, 40, seconds)):
+                    print(f"{name}: {summary([runner.run(server.url, plan, tiles)])}", flush=True)
 
 
 if __name__ == "__main__":

@@ -43,9 +43,9 @@ def _measure(
     cells = []
     with serving(command, payloads.tiles(tiles)[0], variables) as server:
         # Every worker of every route gets its first requests here.
-        for _ in range(8):
-            server.ask("/rank", payloads.searches()[0])
-            server.ask("/detect", payloads.tiles(None)[0])
+        for path, body in [("/rank", payloads.searches()[0]), ("/detect", payloads.tiles(tiles)[0])] * 8:
+            if (status := server.ask(path, body, patient=True)[0]) != 200:
+                raise RuntimeError(f"{command} answered {status} at {path}")
         for rate in steps:
             routes = runner.run(server.url, Plan.of("mixed", rate, 2 * rate, seconds), tiles).routes
             good = [route.good / route.planned for route in routes.values()]

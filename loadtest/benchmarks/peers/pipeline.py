@@ -83,4 +83,4 @@ class Ranking:
         self._encode = msgspec.json.encode
 
     def __call__(self, body: bytes) -> bytes:
-        return self._encode(self._ranker.rank(body))
+        return self._encode(self._ranker.rank(bytes(body)))
