@@ -65,15 +65,19 @@ class DetectorTraining(nn.Module):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         student: Prediction = self.student(batch.pixels)
-        positives, mask = batch.positives, batch.imitated
-        terms = detection_loss(student, positives)
+        terms = detection_loss(student, batch.positives)
         if self.keeper:
             terms |= self.keeper(self.student, student, batch)
-        settings = self._settings
-        if self.teacher is None or settings is None:
-            return terms
+        if self.teacher and self._settings:
+            taught = batch.first(batch.taught)
+            terms |= self._distillation(student.first(batch.taught), self.teacher(taught.pixels), taught, self._settings)
+        return terms
 
-        teacher: Prediction = self.teacher(batch.pixels)
+    def _distillation(
+        self, student: Prediction, teacher: Prediction, batch: Batch, settings: Distillation
+    ) -> dict[str, Tensor]:
+        positives, mask = batch.positives, batch.imitated
+        terms = {}
         if settings.feature_weight:
             pairs = zip(self.adapters, student.maps, strict=True)
             adapted = torch.cat([cells(adapter(level)) for adapter, level in pairs], dim=1)

@@ -21,7 +21,7 @@ class Truth(NamedTuple):
     gaussians: Tensor
     """[G, 5]: each object's rectangle as a mean and a covariance, or NaN."""
     complete: Tensor
-    """[classes]: those whose every object is labelled."""
+    """[A, classes], or [classes] for all cells alike: whether every object of the class is labelled there."""
 
 
 class Assignment(NamedTuple):

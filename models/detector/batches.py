@@ -27,13 +27,22 @@ class Batch(NamedTuple):
     """[B, G, 4]: each crop's boxes, padded with empty ones."""
     imitated: Tensor
     """[B, A]: each cell's weight in MCFI."""
+    taught: int
+    """How many crops, from the first, imitate the teacher."""
+
+    def first(self, count: int) -> "Batch":
+        """Its first `count` crops."""
+        *per_positive, counted = self.positives
+        own = self.positives.image < count
+        positives = Assignment._make([*(column[own] for column in per_positive), counted[:count]])
+        return Batch(self.pixels[:count], positives, self.objects[:count], self.imitated[:count], min(self.taught, count))
 
     def to(self, device: torch.device) -> "Batch":
         def moved(part: Tensor) -> Tensor:
             return part.to(device, non_blocking=True)
 
         positives = Assignment(*map(moved, self.positives))
-        return Batch(moved(self.pixels), positives, moved(self.objects), moved(self.imitated))
+        return Batch(moved(self.pixels), positives, moved(self.objects), moved(self.imitated), self.taught)
 
 
 class Batches(Dataset[Batch | SkydewError]):
@@ -47,19 +56,27 @@ class Batches(Dataset[Batch | SkydewError]):
         ]
         strides = recipe.network.strides
         self._shapes = [(-(-recipe.augmentation.crop // stride),) * 2 for stride in strides]
-        self._anchors = anchor_boxes(*cell_grid(self._shapes, strides), recipe.network.anchor_scale)
+        self._centres, cell_strides = cell_grid(self._shapes, strides)
+        self._anchors = anchor_boxes(self._centres, cell_strides, recipe.network.anchor_scale)
+
+    def _source_of(self, step: int, member: int) -> int:
+        shares = [source.share for source in self._sources.training]
+        rng = np.random.default_rng([self._recipe.training.seed, step, member, 1])
+        return int(rng.choice(len(shares), p=shares))
 
     def crop(self, step: int, member: int) -> Crop:
-        key, sources = [self._recipe.training.seed, step, member], self._sources.training
-        chosen = np.random.default_rng([*key, 1]).choice(len(sources), p=[source.share for source in sources])
-        return self._samplers[chosen].sample(np.random.default_rng(key))
+        rng = np.random.default_rng([self._recipe.training.seed, step, member])
+        return self._samplers[self._source_of(step, member)].sample(rng)
 
     def pixels(self, step: int, count: int) -> Tensor:
         return torch.from_numpy(np.stack([self.crop(step, member).pixels for member in range(count)]))
 
     def _truth(self, crop: Crop) -> Truth:
-        complete = torch.ones(len(self._sources.classes), dtype=torch.bool)
-        complete[list(crop.incomplete)] = False
+        complete = torch.ones(len(self._centres), len(self._sources.classes), dtype=torch.bool)
+        x, y = self._centres.T
+        for piece, labels in crop.incomplete:
+            inside = (x >= piece.x0) & (x < piece.x1) & (y >= piece.y0) & (y < piece.y1)
+            complete[:, list(labels)] &= ~inside[:, None]
         boxes, classes, ignored, gaussians = map(torch.from_numpy, crop.objects)
         return Truth(boxes, classes, ignored, gaussians, complete)
 
@@ -72,8 +89,10 @@ class Batches(Dataset[Batch | SkydewError]):
 
     def __getitem__(self, step: int) -> Batch | SkydewError:
         """A fault is returned, because the loader would wrap a raised one in a traceback."""
+        taught = [member for member in self._members if self._sources.training[self._source_of(step, member)].distil]
+        untaught = [member for member in self._members if member not in taught]
         try:
-            crops = [self.crop(step, member) for member in self._members]
+            crops = [self.crop(step, member) for member in (*taught, *untaught)]
         except SkydewError as fault:
             return fault
         truths = [self._truth(crop) for crop in crops]
@@ -82,6 +101,7 @@ class Batches(Dataset[Batch | SkydewError]):
             assign(self._anchors, [rows * columns for rows, columns in self._shapes], truths),
             pad_sequence([*(truth.boxes for truth in truths), torch.zeros(1, 4)], batch_first=True)[:-1],
             torch.stack([self._imitated(truth) for truth in truths]),
+            len(taught),
         )
 
     def stream(self, steps: range, workers: int, device: torch.device) -> Iterator[Batch]:

@@ -41,7 +41,8 @@ class Objects(NamedTuple):
 class Crop(NamedTuple):
     pixels: Pixels
     objects: Objects
-    incomplete: tuple[int, ...] = ()
+    incomplete: tuple[tuple[Window, tuple[int, ...]], ...] = ()
+    """For each piece, the classes of which it may hold unlabelled objects."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ class CropSampler:
             gaussians[whole] = geometry.transformed(own, linear, shift + place[:2]) + _LEAST_SPREAD
         pixels = restyle(self._warp(image, linear, shift, extent, rng), self._settings, rng)
         objects = Objects(shown[learnt], image.classes[learnt], shown[ignored], gaussians[learnt])
-        return Crop(pixels, objects, image.incomplete)
+        return Crop(pixels, objects, ((place, image.incomplete),))
 
     def _warp(
         self, image: LabelledImage, linear: Floats, shift: Floats, extent: NDArray[np.int64], rng: np.random.Generator

@@ -22,6 +22,12 @@ class TrainingSource(LabelSource):
 
     scale: float = Field(1.0, ge=0.01, le=100)
     """Resample these images first, to bring their objects to the sizes that the model is to find."""
+    incomplete_beside: dict[str, str] = Field(default_factory=dict)
+    """A class that is incomplete only in images that hold another, as `{ ship = "harbor" }`."""
+    incomplete_unless_labelled: list[str] = Field(default_factory=list)
+    """Classes that are incomplete only in images where none of their objects is labelled."""
+    distil: bool = True
+    """Imitate the teacher on these images. Switch it off for images that the teacher gets wrong."""
 
 
 class FurtherSource(TrainingSource):
@@ -158,7 +164,7 @@ class Distillation(StrictModel):
     """ARSD. A weight of 0 switches its term off."""
 
     teacher: Path
-    """Its checkpoint, which must know the same classes."""
+    """Its checkpoint, which must know the same classes, or `default` for the shipped student."""
     inherit: bool = False
     """Start from the teacher's most used channels."""
     feature_weight: NonNegativeFloat = 0.01

@@ -26,6 +26,7 @@ class Source(NamedTuple):
     images: list[LabelledImage]
     share: float
     scale: float
+    distil: bool = True
 
 
 def _has_objects(images: Sequence[LabelledImage]) -> bool:
@@ -42,14 +43,32 @@ def _sample(path: Path, length: int) -> Iterator[bytes]:
             yield file.read(piece)
 
 
+def _incomplete_in(source: LabelSource, present: set[str]) -> list[str]:
+    """The classes that may be unlabelled in an image whose labels hold those `present`, in lower case."""
+    if not isinstance(source, TrainingSource):
+        return source.incomplete
+    beside = [name for name, other in source.incomplete_beside.items() if other.casefold() in present]
+    absent = [name for name in source.incomplete_unless_labelled if name.casefold() not in present]
+    return [*source.incomplete, *beside, *absent]
+
+
 def _in_terms_of(
     labels: LabelledSet, source: LabelSource, classes: list[str], unlabelled: list[str]
 ) -> list[LabelledImage]:
+    """A source's images, with classes counted as the model counts them and the incomplete ones marked."""
     known = {name.casefold(): index for index, name in enumerate(classes)}
-    if unknown := [name for name in source.incomplete if name.casefold() not in known]:
+    named = _incomplete_in(source, set())
+    if isinstance(source, TrainingSource):
+        named = [*named, *source.incomplete_beside, *source.incomplete_beside.values()]
+    if unknown := [name for name in named if name.casefold() not in known]:
         raise InvalidValueError(f"{source.labels}: incomplete names {unknown[0]!r}, but the classes are {classes}")
-    incomplete = tuple(known[name.casefold()] for name in (*source.incomplete, *unlabelled))
-    return [replace(image, incomplete=incomplete) for image in labels.in_terms_of(classes)]
+
+    def marked(image: LabelledImage) -> LabelledImage:
+        present = {classes[label].casefold() for label in image.classes}
+        names = [*_incomplete_in(source, present), *unlabelled]
+        return replace(image, incomplete=tuple(known[name.casefold()] for name in names))
+
+    return [marked(image) for image in labels.in_terms_of(classes)]
 
 
 @dataclass(frozen=True)
@@ -83,7 +102,7 @@ class Sources:
         shares = [source.share for source in stated[1:] if isinstance(source, FurtherSource)]
         shares.insert(0, 1 - sum(shares))
         training = [
-            Source(_in_terms_of(labels, source, classes, unlabelled), share, source.scale)
+            Source(_in_terms_of(labels, source, classes, unlabelled), share, source.scale, source.distil)
             for labels, source, share in zip(sets, stated, shares, strict=True)
         ]
         if not _has_objects(training[0].images):

@@ -77,7 +77,7 @@ class DetectorJob:
     def _teacher(self) -> DetectorNetwork | None:
         if not self._recipe.distillation:
             return None
-        checkpoint = Checkpoint.load(self._recipe.distillation.teacher, self.task)
+        checkpoint = load_start(self._recipe.distillation.teacher, self.task)
         if checkpoint.learned["classes"] != self._classes:
             raise InvalidValueError(
                 f"the teacher knows {checkpoint.learned['classes']}, but the labels have {self._classes}"
