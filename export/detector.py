@@ -23,11 +23,12 @@ from skydew.models.checkpoint import Checkpoint
 from skydew.models.detector.batches import Batches
 from skydew.models.detector.labels.dataset import LabelledImage
 from skydew.models.detector.network import DetectorNetwork
-from skydew.models.detector.object_sizes import ground_resolution, object_sizes
+from skydew.models.detector.object_sizes import ground_resolution, kept_sizes, object_sizes
 from skydew.models.detector.recipe import DetectorRecipe
 from skydew.models.detector.scoring import evaluate
 from skydew.models.detector.sources import Sources
 from skydew.models.detector.training import torch_scanner
+from skydew.models.detector.working_range import working_ranges
 
 _CALIBRATION_CROPS = 64
 _COMPARED_SIZES = ((32, 32), (320, 320), (96, 448), (640, 352))
@@ -121,5 +122,11 @@ def build(
         size: _build_student(DetectorNetwork.from_checkpoint(checkpoint), recipe, sources, resolution, int8)
         for size, checkpoint in checkpoints.items()
     }
-    sizes = object_sizes(sources, recipe.data)
+    bundle = assemble(students, task="detector", name=recipe.name, classes=sources.classes)
+    scanner = Detector(bundle, "cpu").student().scanner
+    working = working_ranges(scanner, sources.validation)
+    for label, (least, most) in sorted(working.items()):
+        print(f"{sources.classes[label]} is found at {least:g} to {most:g} px")
+    sizes = kept_sizes(recipe, sources.unlabelled, scanner.preprocessing.input_scale)
+    sizes |= object_sizes(sources, recipe.data, working)
     return students, {"classes": sources.classes, "category_ids": sources.category_ids, "object_sizes": sizes}

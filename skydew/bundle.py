@@ -44,6 +44,10 @@ class ObjectSizes(BaseModel):
     pixels: tuple[PositiveFloat, PositiveFloat]
     """What the model learnt, at a `scale` of 1."""
     metres: tuple[PositiveFloat, PositiveFloat] | None = None
+    working: tuple[PositiveFloat, PositiveFloat] | None = None
+    """The lengths in pixels at which the model finds it, as export measured them."""
+    resolution: PositiveFloat | None = None
+    """The metres a pixel at which it was learnt, where its images said."""
 
 
 MISSING_BIN, UNKNOWN_BIN, VALUE_BINS = range(3)

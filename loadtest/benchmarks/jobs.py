@@ -21,8 +21,8 @@ _COUNTING = """
 import os
 from skydew.cli.main import main
 from skydew.detection.objects.scanning import Scanner
-scan = Scanner.scan_tile
-Scanner.scan_tile = lambda *arguments: os.write(1, b".") and scan(*arguments)
+scan = Scanner.scan_patch
+Scanner.scan_patch = lambda *arguments: os.write(1, b".") and scan(*arguments)
 main()
 """
 

@@ -70,7 +70,9 @@ class DetectorTraining(nn.Module):
             terms |= self.keeper(self.student, student, batch)
         if self.teacher and self._settings:
             taught = batch.first(batch.taught)
-            terms |= self._distillation(student.first(batch.taught), self.teacher(taught.pixels), taught, self._settings)
+            terms |= self._distillation(
+                student.first(batch.taught), self.teacher(taught.pixels), taught, self._settings
+            )
         return terms
 
     def _distillation(

@@ -35,7 +35,9 @@ class Batch(NamedTuple):
         *per_positive, counted = self.positives
         own = self.positives.image < count
         positives = Assignment._make([*(column[own] for column in per_positive), counted[:count]])
-        return Batch(self.pixels[:count], positives, self.objects[:count], self.imitated[:count], min(self.taught, count))
+        return Batch(
+            self.pixels[:count], positives, self.objects[:count], self.imitated[:count], min(self.taught, count)
+        )
 
     def to(self, device: torch.device) -> "Batch":
         def moved(part: Tensor) -> Tensor:

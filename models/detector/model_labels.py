@@ -47,11 +47,7 @@ class _Turned(Image):
         return Samples(np.rot90(values), None if valid is None else np.rot90(valid))
 
     def turned_back(self, found: Boxes) -> Boxes:
-        linear, shift, rectangles = np.array([[0.0, -1], [1, 0]]), np.array([self.height, 0.0]), found.rectangles
-        if rectangles is not None:
-            rectangles = geometry.from_gaussians(geometry.transformed(geometry.as_gaussians(rectangles), linear, shift))
-        corners = geometry.enclosing_boxes(geometry.box_corners(found.corners) @ linear.T + shift)
-        return found._replace(corners=corners, rectangles=rectangles)
+        return found.transformed(np.array([[0.0, -1], [1, 0]]), np.array([self.height, 0.0]))
 
 
 class _Teacher:

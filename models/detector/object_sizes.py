@@ -1,23 +1,26 @@
 """How large each class's objects are in the training images."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from skydew.bundle import ObjectSizes
+from skydew.bundle import Bundle, ObjectSizes
 from skydew.detection.objects.geometry import Floats
+from skydew.detection.objects.search import Range
 from skydew.models.detector.labels.dataset import LabelledImage
-from skydew.models.detector.recipe import Data
+from skydew.models.detector.recipe import Data, DetectorRecipe
 from skydew.models.detector.sources import Sources
 
-_USUAL = (5, 95)
+_USUAL, _MIDDLE = (5, 95), (50, 50)
+_SHIPPED = (Path("default"), Path("default-light"))
 
 
-def _usual(lengths: Floats, weights: Floats) -> tuple[float, float] | None:
-    known = np.isfinite(lengths)
+def _percentiles(values: Floats, weights: Floats, which: tuple[int, int] = _USUAL) -> Range | None:
+    known = np.isfinite(values)
     if not known.any():
         return None
-    low, high = np.percentile(lengths[known], _USUAL, weights=weights[known], method="inverted_cdf")
+    low, high = np.percentile(values[known], which, weights=weights[known], method="inverted_cdf")
     return float(f"{low:.3g}"), float(f"{high:.3g}")
 
 
@@ -27,8 +30,8 @@ def ground_resolution(images: Sequence[LabelledImage]) -> float | None:
     return float(f"{np.median(known):.3g}") if known else None
 
 
-def object_sizes(sources: Sources, data: Data) -> dict[str, ObjectSizes]:
-    """An object counts as often as training draws it."""
+def object_sizes(sources: Sources, data: Data, working: Mapping[int, Range]) -> dict[str, ObjectSizes]:
+    """Of the classes that have labels. An object counts as often as training draws it."""
     rows = []
     for index, source in enumerate(sources.training):
         stated = data.ground_resolution if index == 0 else None
@@ -38,12 +41,34 @@ def object_sizes(sources: Sources, data: Data) -> dict[str, ObjectSizes]:
                 metres = lengths * (stated or image.metres_per_pixel() or np.nan)
                 weights = np.full(len(lengths), weight)
                 rows.append(np.column_stack([image.classes[~image.ignored], lengths * source.scale, metres, weights]))
-    table, sizes = np.concatenate(rows), {}
+    table = np.concatenate(rows)
     stated_metres = {name.casefold(): metres for name, metres in data.object_metres.items()}
-    for index, name in enumerate(sources.classes):
-        _, pixels, metres, weights = table[table[:, 0] == index].T
-        if usual := _usual(pixels, weights):
+    sizes = {}
+    for label, name in enumerate(sources.classes):
+        _, pixels, metres, weights = table[table[:, 0] == label].T
+        if usual := _percentiles(pixels, weights):
+            resolution = _percentiles(metres / pixels, weights, _MIDDLE)
             sizes[name] = ObjectSizes(
-                pixels=usual, metres=stated_metres.get(name.casefold()) or _usual(metres, weights)
+                pixels=usual,
+                metres=stated_metres.get(name.casefold()) or _percentiles(metres, weights),
+                working=working.get(label),
+                resolution=resolution[0] if resolution else None,
             )
     return sizes
+
+
+def kept_sizes(recipe: DetectorRecipe, kept: Sequence[str], input_scale: float) -> dict[str, ObjectSizes]:
+    """The sizes of classes that were kept from the shipped detector, at the new model's `input_scale`."""
+    if recipe.start_from not in _SHIPPED or not kept:
+        return {}
+    shipped = Bundle.of_task("detector", None).manifest
+    factor = shipped.preprocessing["input_scale"] / input_scale
+
+    def scaled(span: Range) -> Range:
+        return round(span[0] * factor, 1), round(span[1] * factor, 1)
+
+    return {
+        name: ObjectSizes(pixels=scaled(own.pixels), metres=own.metres, working=own.working and scaled(own.working))
+        for name, own in (shipped.object_sizes or {}).items()
+        if name in kept
+    }

@@ -11,6 +11,7 @@ from matplotlib.patches import Rectangle
 from skydew.detection.detector import Detector
 from skydew.detection.imagery.image import Rendering
 from skydew.detection.imagery.window import Window
+from skydew.detection.objects.search import Search
 from skydew.files import replacing
 from skydew.models.detector.labels import read_labels
 from skydew.models.detector.labels.dataset import LabelledImage
@@ -101,7 +102,17 @@ def report(detector: Detector, source: LabelSource, plots: Path | None, **given:
     images, threshold = read_labels(source, rendering).in_terms_of(classes), detector.threshold(options)
     if options.oriented:
         _warn_of_upright_boxes(images)
-    scores = evaluate(detector.student(options.size).scanner, images, len(classes), options.scale, options.oriented)
+    warnings: dict[str, str] = {}
+
+    def searches_of(image: LabelledImage) -> list[Search]:
+        plan = detector.planner.plan(image.ground(), options)
+        warnings.update((notice.code, f"{image.path.name}: {notice.message}") for notice in plan.warnings)
+        return plan.searches
+
+    scanner = detector.student(options.size).scanner
+    scores = evaluate(scanner, images, len(classes), searches_of, options.oriented, options.views)
+    for message in warnings.values():
+        _log.warning("warning: %s", message)
     if plots:
         plot_curves(scores, classes, plots / "precision-recall.png")
         plot_mistakes(scores, images, classes, threshold, plots / "mistakes.png")

@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from pycocotools.cocoeval import COCOeval
 from skydew.detection.objects.boxes import Boxes
 from skydew.detection.objects.geometry import rectangle_iou
 from skydew.detection.objects.scanning import Scanner
+from skydew.detection.objects.search import Search
 from skydew.errors import InvalidValueError, naming
 from skydew.models.detector.labels.dataset import LabelledImage
 
@@ -175,10 +176,16 @@ def score(images: list[LabelledImage], found: list[Boxes], classes: int) -> Scor
 
 
 def evaluate(
-    scanner: Scanner, images: list[LabelledImage], classes: int, scales: Sequence[float] = (1,), oriented: bool = False
+    scanner: Scanner,
+    images: list[LabelledImage],
+    classes: int,
+    searches_of: Callable[[LabelledImage], Sequence[Search]] = lambda _: [Search(1.0)],
+    oriented: bool = False,
+    views: int = 1,
 ) -> Scores:
+    """Search each image and score what is found. By default, images are searched as they are."""
     found = []
     for labelled in images:
         with labelled.open() as image, naming(str(labelled.path)):
-            found.append(scanner.scan(image, LOWEST_SCORE, scales, oriented))
+            found.append(scanner.scan(image, LOWEST_SCORE, searches_of(labelled), oriented, views=views))
     return score(images, found, classes)

@@ -11,6 +11,12 @@ from skydew.files import replacing
 
 BundleOption = Annotated[Path | None, typer.Option(metavar="DIR", help="A bundle; by default, the shipped one.")]
 OutputOption = Annotated[Path | None, typer.Option("--output", "-o", help="By default, standard output.")]
+ScaleOption = Annotated[
+    str | None,
+    typer.Option(metavar="auto|A,B", help="Resample first: 2 doubles the size. By default, suited to the resolution."),
+]
+ResolutionOption = Annotated[float | None, typer.Option(help="Metres a pixel, for images that do not say.")]
+ViewsOption = Annotated[int, typer.Option(help="Average so many shifted and turned views, for steadier answers.")]
 
 
 def write_json(document: object, output: Path | None = None, indent: bool = False) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from skydew.bundle import Bundle
-from skydew.cli.common import BundleOption, OutputOption
+from skydew.cli.common import BundleOption, OutputOption, ResolutionOption, ScaleOption, ViewsOption
 from skydew.errors import InvalidValueError
 
 Format = Literal["json", "geojson", "gpkg", "fgb", "parquet", "csv", "coco", "picture"]
@@ -21,7 +21,9 @@ def detect(
     score_threshold: Annotated[float | None, typer.Option(help="By default, the bundle's.")] = None,
     classes: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Keep only these.")] = None,
     max_detections: Annotated[int | None, typer.Option(help="For each image.")] = None,
-    scale: Annotated[str, typer.Option(metavar="A,B", help="Resample first: 2 doubles the size.")] = "1",
+    scale: ScaleOption = None,
+    resolution: ResolutionOption = None,
+    views: ViewsOption = 1,
     size: Annotated[Literal["standard", "light", "auto"], typer.Option(help="auto is standard.")] = "auto",
     oriented: Annotated[bool, typer.Option("--oriented", help="Add each object's oriented rectangle.")] = False,
     bands: Annotated[str | None, typer.Option(metavar="R,G,B", help="Counted from 1.")] = None,
@@ -41,32 +43,40 @@ def detect(
     """Find objects in images of any size. Run it again to resume. A bad file is reported, and the rest go on."""
     from skydew.detection.detector import Detector
     from skydew.detection.geography.vectors import Layer, file_of
+    from skydew.detection.jobs.config import JobConfig
     from skydew.detection.jobs.console import Console
     from skydew.detection.jobs.inputs import files_in
-    from skydew.detection.jobs.job import Job
-    from skydew.detection.jobs.tasks import Brief
+    from skydew.detection.jobs.running import run_job
     from skydew.detection.outputs.output import Output, format_of
 
-    area, districts = Layer.read(aoi) if aoi else None, Layer.read_to_rewrite(count_by) if count_by else None
+    area = Layer.read(aoi) if aoi else None
+    districts = Layer.read_to_rewrite(count_by) if count_by else None
     target = Output(output, format or format_of(output), output_crs, districts, coco_labels)
     loaded = Bundle.of_task("detector", bundle)
     # The driver of a Ray job only joins tiles, and may have no GPU.
     detector = Detector(loaded, "cpu" if ray else device)
-    given = {"score_threshold": score_threshold, "max_detections": max_detections, "scale": scale, "bands": bands}
-    given |= {"classes": ",".join(classes) if classes else None, "value_range": value_range}
-    given |= {"size": size, "oriented": oriented}
-    given |= {"tile": tile, "bounds": bounds, "crs": crs, "format": "geojson" if target.is_map else "json"}
-    brief = Brief(loaded, device, detector.options(given), area)
+    given = {
+        "score_threshold": score_threshold,
+        "classes": ",".join(classes) if classes else None,
+        "max_detections": max_detections,
+        "scale": scale,
+        "resolution": resolution,
+        "views": views,
+        "size": size,
+        "oriented": oriented,
+        "bands": bands,
+        "value_range": value_range,
+        "tile": tile,
+        "bounds": bounds,
+        "crs": crs,
+        "format": target.route_format,
+    }
+    config = JobConfig(loaded, device, detector.options(given), area, mosaic, target.is_map)
     if output and output.is_file():
         inputs = chain(map(Path, files_in(images)), map(file_of, filter(None, (aoi, count_by))))
         if any(path.exists() and output.samefile(path) for path in inputs):
             raise InvalidValueError(f"{output} is one of the images or layers that are read; choose another --output")
-    console = Console(shows_warnings=output is not None or target.format not in ("json", "geojson") or mosaic)
-    job = Job(brief, detector, images, mosaic, console)
-    target.check(job)
-    with job.kept_in(target.job_folder, restart):
-        job.run(ray)
-        target.write(job)
-    console.sum_up()
+    console = Console(shows_warnings=output is not None or not target.holds_warnings or mosaic)
+    run_job(config, detector, images, target, console, ray, restart)
     if console.faults:
         raise typer.Exit(1)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from skydew.bundle import Bundle, default_folder
-from skydew.cli.common import print_table, write_json
+from skydew.cli.common import ResolutionOption, ScaleOption, ViewsOption, print_table, write_json
 from skydew.errors import InvalidValueError
 from skydew.validation import validated
 
@@ -91,7 +91,9 @@ def evaluate(
         list[str] | None, typer.Option(metavar="OLD=NEW", help="Map a label's class to the model's; OLD= drops it.")
     ] = None,
     oriented: Annotated[bool, typer.Option("--oriented", help="Score rectangles, by exact IoU.")] = False,
-    scale: Annotated[str, typer.Option(metavar="A,B", help="Resample first: 2 doubles the size.")] = "1",
+    scale: ScaleOption = None,
+    resolution: ResolutionOption = None,
+    views: ViewsOption = 1,
     size: Annotated[Literal["standard", "light"], typer.Option()] = "standard",
     bands: Annotated[str | None, typer.Option(metavar="R,G,B", help="Counted from 1.")] = None,
     value_range: Annotated[str | None, typer.Option(metavar="LOW,HIGH", help="For images that are not 8-bit.")] = None,
@@ -117,7 +119,14 @@ def evaluate(
             "area": area,
         }
         source |= {"class_field": class_field, "class_name": class_name, "rename": _renaming(rename or [])}
-        options = {"oriented": oriented, "scale": scale, "size": size, "bands": bands, "value_range": value_range}
+        options: dict[str, Any] = {
+            "oriented": oriented,
+            "scale": scale,
+            "size": size,
+            "bands": bands,
+            "value_range": value_range,
+        }
+        options |= {"resolution": resolution, "views": views}
         found, show = _evaluate_detector(loaded, data, source, plots, options), _show_detector
     write_json(found, indent=True) if as_json else show(found)
 

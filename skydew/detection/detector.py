@@ -15,12 +15,13 @@ from skydew.cores import usable_cores
 from skydew.detection.geography import geojson
 from skydew.detection.geography.georeference import Placement, contradiction, place, placing_advice
 from skydew.detection.imagery.image import Image, Mapper, Rendering
-from skydew.detection.imagery.reading import ImageInput, open_image
-from skydew.detection.objects.advice import resolution_advice
+from skydew.detection.imagery.reading import ImageInput, open_image, public_name
 from skydew.detection.objects.boxes import Boxes
 from skydew.detection.objects.student import Student
+from skydew.detection.objects.views import MIRRORED_VIEWS
 from skydew.detection.options import DetectOptions
 from skydew.detection.results import DetectResponse, ImageResult, detections
+from skydew.detection.scales.planning import Ground, Plan, Planner
 from skydew.errors import InvalidValueError, naming
 from skydew.stages import Stages
 
@@ -34,6 +35,8 @@ class Scene:
     name: str | None
     image: Image
     placement: Placement | None
+    ground: Ground | None
+    plan: Plan
 
 
 Finding = tuple[ImageResult, Placement | None]
@@ -52,8 +55,11 @@ def final_warnings(has_data: bool, count: int, options: DetectOptions) -> list[N
 class Detector:
     """Finds objects in images. `load` and `detect` are public; one instance may serve many threads."""
 
-    def __init__(self, bundle: Bundle, device: Device = "auto") -> None:
-        self.manifest, self.classes = bundle.manifest, bundle.manifest.classes or []
+    def __init__(self, bundle: Bundle, device: Device = "auto", auto_by_default: bool = True) -> None:
+        """Without `auto_by_default`, the default scale is 1, which keeps a tile within the budget."""
+        self.manifest = bundle.manifest
+        self.classes = bundle.manifest.classes or []
+        self.planner = Planner(bundle.manifest, auto_by_default)
         self.students = {size: Student(bundle, size, device) for size in self.manifest.students}
         trained = self.students["standard"].scanner.preprocessing
         self.learnt = Rendering(trained.bands, trained.value_range)
@@ -71,7 +77,7 @@ class Detector:
     def detect(self, image: ImageInput, **options: Any) -> ImageResult | dict[str, Any]:
         """Detect in a path, URL, bytes, PIL image or [height, width, bands] array, with the options of `/detect`."""
         parsed = self.options(options)
-        name = os.fspath(image) if isinstance(image, str | os.PathLike) else None
+        name = public_name(os.fspath(image)) if isinstance(image, str | os.PathLike) else None
         with self.open(image, name, parsed) as scene, ThreadPoolExecutor(usable_cores()) as pool:
             finding = self.find(scene, parsed, lambda work, tiles: (pool.map if tiles[1:] else map)(work, tiles))
         answer = self.answer([finding], parsed)
@@ -83,6 +89,8 @@ class Detector:
             raise InvalidValueError(f"size: this bundle has no {options.size} student; leave size out")
         if options.oriented and not all(student.has_rectangles for student in self.students.values()):
             raise InvalidValueError("oriented: this bundle has no rectangles; train it on labels that have outlines")
+        if options.views > len(MIRRORED_VIEWS) and self.student().scanner.preprocessing.ultralytics:
+            raise InvalidValueError(f"views: an imported model has at most {len(MIRRORED_VIEWS)}")
         if options.classes:
             known = {name.casefold(): name for name in self.classes}
             if unknown := [name for name in options.classes if name.casefold() not in known]:
@@ -101,38 +109,41 @@ class Detector:
             opened = open_image(image, options.bands, options.value_range, self.learnt)
         with opened:
             with naming(name):
-                placement = self._place(opened, name, options)
-            yield Scene(name, opened, placement)
+                placement, ground = self._place(opened, name, options)
+            yield Scene(name, opened, placement, ground, self.planner.plan(ground, options))
 
-    def _place(self, image: Image, name: str | None, options: DetectOptions) -> Placement | None:
-        placement = place(stated := image.source.placement(), options, name, image.width, image.height)
+    def _place(self, image: Image, name: str | None, options: DetectOptions) -> tuple[Placement | None, Ground | None]:
+        stated = image.source.placement()
+        placement = place(stated, options, name, image.width, image.height)
         if placement is None:
             if options.format == "geojson":
                 raise InvalidValueError(f"a map's format needs georeferencing; {placing_advice(stated)}")
-            return None
+            return None, None
+        if placement.is_local and options.format == "geojson":
+            raise InvalidValueError("its grid is a local one, with no longitudes; add crs, or use --output-crs native")
         try:
-            own = placement.metres_per_pixel(image.width, image.height)
+            ground = Ground.of_sides(*placement.pixel_sides(image.width, image.height))
         except InvalidValueError:
             if options.format == "geojson" or options.crs:
                 raise
-            return None  # A local grid, say: boxes in pixels are still good.
+            return None, None  # A grid that is off the globe, say: boxes in pixels are still good.
         if moved := contradiction(stated, placement, image.width, image.height):
             image.warnings.append(moved)
-        sizes = self.manifest.object_sizes or {}
-        if advice := resolution_advice({c: sizes.get(c) for c in options.classes or self.classes}, own, options.scale):
-            image.warnings.append(advice)
-        return placement
+        return placement, ground
 
     def find(self, scene: Scene, options: DetectOptions, mapper: Mapper = map, stages: Stages | None = None) -> Finding:
-        image, student = scene.image, self.student(options.size)
+        """Search an open image as planned, and close it."""
+        image, plan = scene.image, scene.plan
+        scanner = self.student(options.size).scanner
         with naming(scene.name), image:
-            found = student.scanner.scan(
-                image, self.threshold(options), options.scale, options.oriented, mapper, stages
+            found = scanner.scan(
+                image, self.threshold(options), plan.searches, options.oriented, mapper, stages, options.views
             )
         found = self.of_classes(found, options)
-        warnings = [*image.warnings, *final_warnings(image.has_data, len(found.scores), options)]
+        has_data = image.has_data or not plan.searches
+        warnings = [*image.warnings, *plan.warnings, *final_warnings(has_data, len(found.scores), options)]
         best = detections(found.take(slice(options.max_detections)), self.classes)
-        return ImageResult(scene.name, image.width, image.height, warnings, best), scene.placement
+        return ImageResult(scene.name, image.width, image.height, warnings, best, plan.scales), scene.placement
 
     def threshold(self, options: DetectOptions) -> float:
         return (
@@ -145,6 +156,8 @@ class Detector:
 
     def answer(self, findings: list[Finding], options: DetectOptions) -> DetectResponse | dict[str, Any]:
         model = self.student(options.size).model
+        threshold = self.threshold(options)
         if options.format == "geojson":
-            return geojson.collection(model, [(result, at) for result, at in findings if at])
-        return DetectResponse(model, [result for result, _ in findings])
+            placed = [(result, placement) for result, placement in findings if placement]
+            return geojson.collection(model, placed) | {"score_threshold": threshold}
+        return DetectResponse(model, [result for result, _ in findings], threshold)

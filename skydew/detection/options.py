@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from numbers import Number
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, TypeAdapter, ValidationError, model_validator
 
 from skydew.errors import InvalidValueError
 from skydew.validation import StrictModel, explain
@@ -14,12 +14,18 @@ def _split(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 
-def _one_or_more(value: Any) -> Any:
-    return [value] if isinstance(value, Number) else _split(value)
-
-
 _Commas = BeforeValidator(_split)
-Scales = Annotated[list[Annotated[float, Field(ge=0.01, le=100)]], BeforeValidator(_one_or_more)]
+Scales = Annotated[list[Annotated[float, Field(ge=0.01, le=100)]], Field(min_length=1, max_length=8)]
+_SCALES = TypeAdapter[list[float]](Scales)
+
+
+def _auto_or_scales(value: Any) -> Any:
+    """Numbers are checked here, so that a fault in one is not also reported as not being `auto`."""
+    if value is None:
+        return None
+    if isinstance(value, str) and value.strip().casefold() == "auto":
+        return "auto"
+    return _SCALES.validate_python([value] if isinstance(value, Number) else _split(value))
 
 
 class DetectOptions(StrictModel):
@@ -31,8 +37,13 @@ class DetectOptions(StrictModel):
     """Keep only these classes."""
     max_detections: PositiveInt | None = Field(None, examples=[100])
     """The most detections per image. Reaching it adds a warning."""
-    scale: Scales = Field(default_factory=lambda: [1.0], min_length=1, max_length=8, examples=["1"])
-    """Resample first: 2 doubles the size. Several scales are merged. Boxes stay in the original pixels."""
+    scale: Annotated[Scales | Literal["auto"] | None, BeforeValidator(_auto_or_scales)] = Field(None, examples=["1"])
+    """Resample first: 2 doubles the size, and several scales are merged. `auto` suits them to each class, and is the
+    default where the resolution is known, except in `/detect`. Boxes stay in the original pixels."""
+    resolution: float | None = Field(None, ge=1e-4, le=1e5, examples=[0.5])
+    """Metres a pixel, for an image that does not say."""
+    views: int = Field(1, ge=1, le=8, examples=[1])
+    """Average so many shifted and turned views, for steadier answers. It costs that many times the work."""
     size: Literal["standard", "light", "auto"] = Field("auto", examples=["auto"])
     """Which of the bundle's students answers. `auto` is `standard`, unless only `light` would be in time."""
     oriented: bool = Field(False, examples=[False])

@@ -1,9 +1,11 @@
 """What a detection answers."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
+from shapely.geometry.base import BaseGeometry
 
 from skydew.answers import Answer, ModelId, Notice
 from skydew.bundle import Size
@@ -43,6 +45,8 @@ class ImageResult(Answer):
     height: int
     warnings: list[Notice]
     detections: list[Detection]
+    scales: list[float] = msgspec.field(default_factory=list)
+    """Those at which it was searched."""
 
 
 class DetectResponse(Answer):
@@ -50,6 +54,7 @@ class DetectResponse(Answer):
 
     model: DetectorId
     results: list[ImageResult]
+    score_threshold: float
 
 
 class StreamedResult(NamedTuple):
@@ -58,6 +63,8 @@ class StreamedResult(NamedTuple):
     header: ImageResult
     placement: Placement | None
     batches: Iterable[list[Detection]]
+    searched: Callable[[], Mapping[BaseGeometry, Iterable[str]]] | None = None
+    """Gives the parts that were searched and had data, in pixels, each with the classes that were looked for there."""
 
 
 def detections(found: Boxes, classes: list[str]) -> list[Detection]:

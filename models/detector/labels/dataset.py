@@ -17,6 +17,7 @@ from skydew.detection.imagery.part import Part
 from skydew.detection.imagery.reading import open_image
 from skydew.detection.imagery.window import Window
 from skydew.detection.objects.geometry import Floats, box_corners, smallest_rectangle
+from skydew.detection.scales.planning import Ground
 from skydew.errors import InvalidValueError, naming
 
 # An object of which an area holds less than this is neither learnt nor scored there.
@@ -124,6 +125,11 @@ class LabelledImage:
     def metres_per_pixel(self) -> float | None:
         with suppress(InvalidValueError):
             return self.placement.metres_per_pixel(self.width, self.height) if self.placement else None
+        return None
+
+    def ground(self) -> Ground | None:
+        with suppress(InvalidValueError):
+            return Ground.of_sides(*self.placement.pixel_sides(self.width, self.height)) if self.placement else None
         return None
 
 

@@ -29,7 +29,11 @@ class Footprints(NamedTuple):
 
 def _metres_per_pixel(centres: Points, placement: Placement) -> Points:
     """[N, 2, 2]: how far east and north a step in x and in y goes, on the ellipsoid."""
-    longitude, latitude = np.radians(placement.to_wgs84((centres[:, None] + _STEPS).reshape(-1, 2))).T.reshape(2, -1, 3)
+    pixels = (centres[:, None] + _STEPS).reshape(-1, 2)
+    if placement.is_local:
+        metres = placement.local_metres(pixels).reshape(-1, 3, 2)
+        return (metres[:, 1:] - metres[:, :1]).transpose(0, 2, 1)
+    longitude, latitude = np.radians(placement.to_wgs84(pixels)).T.reshape(2, -1, 3)
     sin, cos = np.sin(latitude), np.cos(latitude)
     radius = _SEMI_MAJOR_METRES / np.sqrt(1 - _ECCENTRICITY_SQUARED * sin**2)
     # In space, with the x axis through each centre's own meridian.

@@ -57,6 +57,7 @@ def collection(model: ModelId, placed: list[tuple[ImageResult, Placement]]) -> d
     return {
         "type": "FeatureCollection",
         "model": model.to_dict(),
+        "scales": sorted({scale for result, _ in placed for scale in result.scales}, reverse=True),
         "warnings": [warning for result, _ in placed for warning in warnings_of(result)],
         "features": [feature for pair in placed for feature in features(*pair)],
     }

@@ -82,6 +82,16 @@ class Placement:
         """Metres above the ellipsoid at which RPCs are taken to meet the ground: the scene's middle height."""
         return self.grid.height_off if isinstance(self.grid, RPC) else None
 
+    @property
+    def is_local(self) -> bool:
+        """Whether its system is a site's own, which has lengths but no place on the globe."""
+        return bool(self.crs and not self.crs.is_geographic and not self.crs.is_projected)
+
+    def local_metres(self, pixels: Points) -> Points:
+        """[N, 2]: where pixels lie on a local grid."""
+        assert self.crs is not None
+        return np.asarray(self.to_map(pixels, self.crs) * self.crs.units_factor[1])
+
     def to_map(self, pixels: Points, crs: CRS) -> Points:
         """[N, 2] x and y as eastings and northings, or longitudes and latitudes."""
         try:
@@ -120,12 +130,25 @@ class Placement:
             grid = Affine(*grid) if np.ndim(grid) == 1 else [GroundControlPoint(*point) for point in grid]
         return cls(grid, _crs_of(plain["crs"]) if plain["crs"] else None)
 
+    def _steps(self, width: int, height: int) -> Points:
+        """[2, 2]: the metres east and north of a step in x, and of one in y, at the image's centre."""
+        pixels = np.array([[0, 0], [1, 0], [0, 1]]) + np.array([width / 2, height / 2])
+        if self.is_local:
+            metres = self.local_metres(pixels)
+            return np.asarray(metres[1:] - metres[0])
+        places = self.to_wgs84(pixels)
+        degrees = (places[1:] - places[0] + 180) % 360 - 180
+        return np.asarray(degrees * (math.cos(math.radians(places[0, 1])), 1) * _EQUATOR_METRES / 360)
+
     def metres_per_pixel(self, width: int, height: int) -> float:
-        """On the ground at the image's centre, which web-map metres are not."""
-        places = self.to_wgs84(np.array([[0, 0], [1, 0], [0, 1]]) + np.array([width / 2, height / 2]))
-        (east_x, north_x), (east_y, north_y) = (places[1:] - places[0] + 180) % 360 - 180
-        square_degrees = abs(east_x * north_y - east_y * north_x) * math.cos(math.radians(places[0, 1]))
-        return math.sqrt(square_degrees) * _EQUATOR_METRES / 360
+        """The side of a square with a pixel's area. It is measured on the ground, which web-map metres are not."""
+        (east_x, north_x), (east_y, north_y) = self._steps(width, height).tolist()
+        return math.sqrt(abs(east_x * north_y - east_y * north_x))
+
+    def pixel_sides(self, width: int, height: int) -> tuple[float, float]:
+        """The metres on the ground of a step in x, and of one in y."""
+        across, down = np.hypot(*self._steps(width, height).T).tolist()
+        return across, down
 
 
 def named_crs(name: str) -> CRS:

@@ -58,13 +58,14 @@ def file_of(path: Path) -> Path:
 
 
 def on_map(shape: BaseGeometry, placement: Placement, crs: CRS) -> list[BaseGeometry]:
-    """A shape in pixels, in `crs`. In degrees it comes three times, a turn apart, as longitudes may pass 180."""
-    outline = shapely.segmentize(shape, shape.length / (4 * _PIECES))
+    """A shape in pixels, in `crs`. Where a map may run past 180°, it comes again a turn to the west and east."""
+    outline = shapely.segmentize(shape, shape.envelope.length / (4 * _PIECES))
     points = placement.to_map(shapely.get_coordinates(outline), crs)
-    if crs.is_geographic:
-        points[:, 0] = np.unwrap(points[:, 0], period=360)
-    turns = (0, -360, 360) if crs.is_geographic else (0,)
-    return [shapely.make_valid(shapely.set_coordinates(outline, np.add(points, (turn, 0)))) for turn in turns]
+    shifts = [0.0]
+    if turn := turn_of(crs):
+        points[:, 0] = np.unwrap(points[:, 0], period=turn)
+        shifts += [-turn, turn]
+    return [shapely.make_valid(shapely.set_coordinates(outline, np.add(points, (shift, 0)))) for shift in shifts]
 
 
 def _widths(shapes: Shapes | BaseGeometry) -> Points:

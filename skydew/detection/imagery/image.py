@@ -36,6 +36,10 @@ class Patch(NamedTuple):
     valid: Mask | None
     """False at nodata; None where every pixel is data."""
 
+    @property
+    def is_nodata(self) -> bool:
+        return self.valid is not None and not self.valid.any()
+
 
 class Image:
     """`width`, `height` and windows are as displayed."""

@@ -22,6 +22,7 @@ from skydew.detection.imagery.handles import Handles
 from skydew.detection.imagery.image import Image, Rendering
 from skydew.detection.imagery.raster import RasterSource
 from skydew.detection.imagery.remote import download, is_url
+from skydew.detection.imagery.secrets import public_url
 from skydew.detection.imagery.sidecars import sidecars
 from skydew.detection.imagery.source import ArraySource, Source
 from skydew.detection.imagery.stac import chosen_assets, open_item
@@ -37,6 +38,11 @@ _ITEM_SUFFIXES = (".json", ".geojson")
 _OTHER_IMAGERY = {".avif", ".dng", ".ecw", ".gif", ".heic", ".heif", ".img", ".jxl", ".nitf", ".ntf", ".sid", ".vrt"}
 _SCHEME = re.compile(r"[a-z][a-z0-9+]{1,9}://")
 _ARRAY_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "I;16L", "F")
+
+
+def public_name(name: str) -> str:
+    """What results and messages call a path or a URL."""
+    return public_url(name) if _SCHEME.match(name.lower()) else name
 
 
 def _walk(folder: Path, skipped: set[str]) -> Iterator[Path]:
@@ -88,7 +94,7 @@ def _open_asset(href: str, base: str | Path) -> Source:
     if is_url(url := urljoin(base, href) if isinstance(base, str) else href):
         return _open_url(url, may_be_item=False)
     if isinstance(base, str) or _SCHEME.match(href.removeprefix("file://")):
-        raise InvalidValueError(f"{href} is not an http or https URL")
+        raise InvalidValueError(f"{public_url(href)} is not an http or https URL")
     return _open_path(base.parent / href.removeprefix("file://"), may_be_item=False)
 
 

@@ -9,6 +9,7 @@ from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import Request, urlopen
 
+from skydew.detection.imagery.secrets import public_url, without_secrets
 from skydew.errors import InvalidValueError, LimitError
 
 _Result = TypeVar("_Result")
@@ -71,7 +72,7 @@ def retrying(fetch: Callable[[], _Result], url: str) -> _Result:
         except FetchError as error:
             if error.lasting or attempt == _ATTEMPTS:
                 tries = f" in {attempt} attempts" if attempt > 1 else ""
-                raise InvalidValueError(f"could not read {url}{tries} ({error})") from error
+                raise InvalidValueError(without_secrets(f"could not read {url}{tries} ({error})")) from None
         time.sleep(_PAUSE_SECONDS * 2 ** (attempt - 1))
         attempt += 1
 
@@ -86,7 +87,7 @@ def download(url: str, head_only: bool = False) -> tuple[bytes, str]:
             with urlopen(Request(escaped(url), headers=headers), timeout=_TIMEOUT_SECONDS) as answer:
                 content = answer.read(_HEAD_BYTES if head_only else _MAX_WHOLE_BYTES + 1)
                 if len(content) > _MAX_WHOLE_BYTES:
-                    raise LimitError(f"{url} is over {_MAX_WHOLE_BYTES >> 20} MiB; download it first")
+                    raise LimitError(f"{public_url(url)} is over {_MAX_WHOLE_BYTES >> 20} MiB; download it first")
                 if answer.length and not (head_only and len(content) == _HEAD_BYTES):
                     raise FetchError("the answer was cut short")
                 return content, answer.url
@@ -96,6 +97,6 @@ def download(url: str, head_only: bool = False) -> tuple[bytes, str]:
         except (OSError, HTTPException) as error:
             raise FetchError(str(error)) from error
         except ValueError as error:
-            raise InvalidValueError(f"{url} is not a valid URL ({error})") from error
+            raise InvalidValueError(without_secrets(f"{url} is not a valid URL ({error})")) from None
 
     return retrying(fetch, url)

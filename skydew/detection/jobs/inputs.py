@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from skydew.detection.imagery.reading import files_behind, walk_images
+from skydew.detection.imagery.reading import files_behind, public_name, walk_images
 
 
 def printable(name: str) -> str:
-    """A file's name need not be UTF-8, but JSON must be."""
-    return os.fsencode(name).decode(errors="backslashreplace")
+    """A name that can be shown: in UTF-8, which a file's need not be, and without a URL's token."""
+    return os.fsencode(public_name(name)).decode(errors="backslashreplace")
 
 
 def files_in(paths: Sequence[str], on_empty: Callable[[str], object] = str) -> Iterator[str]:
+    """Each file or URL, and the images below each folder."""
     for path in paths:
         found = False
         for found_file in map(str, walk_images(Path(path))) if Path(path).is_dir() else [path]:
@@ -33,9 +34,11 @@ def _state(file: str) -> str:
 
 def stamp(file: str) -> str:
     """Its name and state, and that of all that is read with it, so that work is not reused after a change."""
-    behind, waiting = set[str](), [file]
+    behind = set[str]()
+    waiting = [file]
     while waiting:
-        waiting += (new := set(files_behind(waiting.pop())) - behind)
+        new = set(files_behind(waiting.pop())) - behind
+        waiting += new
         behind |= new
     if not behind:
         return _state(file)

@@ -1,159 +1,90 @@
-"""A job: plan the tiles of many files, run those that are not yet done, and join them into results."""
+"""A job: read the headers of many files, and search the tiles that are not yet done."""
 
 import hashlib
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
-from typing import NamedTuple
+from contextlib import AbstractContextManager
 
-import numpy as np
-import shapely
-from shapely.geometry.base import BaseGeometry
+import msgspec
 
 from skydew.allocator import reuse_blocks_up_to
-from skydew.detection.detector import Detector, final_warnings
-from skydew.detection.geography.georeference import Placement, zoom_of
+from skydew.detection.detector import Detector
+from skydew.detection.geography.georeference import zoom_of
 from skydew.detection.imagery.image import Image
 from skydew.detection.imagery.window import Window
-from skydew.detection.jobs.console import Console, progress
+from skydew.detection.jobs.config import JobConfig
+from skydew.detection.jobs.console import Console
 from skydew.detection.jobs.inputs import files_in, printable, stamp
 from skydew.detection.jobs.mosaic import Mosaic
+from skydew.detection.jobs.planned_image import PlannedImage
 from skydew.detection.jobs.pool import Pool, on_threads
 from skydew.detection.jobs.record import Record
-from skydew.detection.jobs.tasks import MOSAIC_NAME, Brief, Header, Look, Task, TileTask, Worker
-from skydew.detection.objects.boxes import Boxes
-from skydew.detection.objects.scanning import join_tiles
-from skydew.detection.objects.tiling import Tiling
-from skydew.detection.results import ImageResult, StreamedResult, detections
+from skydew.detection.jobs.tasks import HeaderTask, Task, TileTask
+from skydew.detection.jobs.worker import Worker
+from skydew.detection.objects.scanning import tile_threshold
 from skydew.errors import InvalidValueError
 
-# A larger scene is joined a block at a time, each with enough tiles around it for the largest object.
-_BLOCK_SIDE, _TILES_AROUND = 24_000, 2
-
-
-def _blocks(length: int) -> list[tuple[int, int]]:
-    return [(start, min(length, start + _BLOCK_SIDE)) for start in range(0, length, _BLOCK_SIDE)]
-
-
-class _Scene(NamedTuple):
-    key: str
-    source: str | Mosaic
-    header: Header
-    placement: Placement | None
-    area: BaseGeometry | None
-    tilings: list[Tiling]
-
-    @property
-    def name(self) -> str:
-        return MOSAIC_NAME if isinstance(self.source, Mosaic) else printable(self.source)
+# What a record that was begun before these options existed was made with.
+_EARLIER_SETTINGS = {"resolution": None, "views": 1}
 
 
 class Job:
-    """Its memory holds no list of files, tiles or objects: it keeps them on disk."""
+    """Its memory holds no list of files, tiles or objects: they are in its record."""
 
-    def __init__(self, brief: Brief, detector: Detector, paths: Sequence[str], mosaic: bool, console: Console) -> None:
-        self.detector, self.options, self._worker = detector, brief.options, Worker(brief, detector)
-        self._brief, self._paths, self._is_mosaic, self.console = brief, paths, mosaic, console
-        self._scanner = detector.student(brief.options.size).scanner
-        self._mosaic: Look | None = None
+    def __init__(self, config: JobConfig, detector: Detector, record: Record, console: Console) -> None:
+        self.detector = detector
+        self.record = record
+        self.console = console
+        self.config = self._going_on_with(config)
+        self.options = self.config.options
+        self._worker = Worker(self.config, detector)
+        self._mosaic: HeaderTask | None = None
         self._failed: set[str] = set()
-        self._is_unfinished = False
 
-    def names(self) -> Iterator[str]:
-        """Of its results."""
-        return iter([MOSAIC_NAME]) if self._is_mosaic else map(printable, files_in(self._paths))
+    def _going_on_with(self, config: JobConfig) -> JobConfig:
+        """Check that the record's work was done with this model and these options, and note them in it."""
+        kept = self.record.settings()
+        if kept and "views" not in kept:
+            self.record.set_settings(added := _EARLIER_SETTINGS | {"default_scale": kept["scale"] == [1]})
+            kept |= added
+        if kept.get("default_scale") and config.options.scale is None:
+            self.console.say("This job was begun when the default scale was 1, and keeps that; --restart uses auto.")
+            config = config._replace(options=config.options.model_copy(update={"scale": [1.0]}))
+        student = self.detector.student(config.options.size)
+        given = msgspec.json.decode(msgspec.json.encode(config.settings(student.model.size, student.graph.precision)))
+        changed = [name for name in given if kept and kept.get(name) != given[name]]
+        if changed and not self.record.is_empty:
+            raise InvalidValueError(
+                f"unfinished work was begun with another {' and '.join(changed)}; "
+                "run the command that began it, or add --restart to discard it"
+            )
+        self.record.set_settings(given)
+        return config
 
-    def _settings(self) -> dict[str, object]:
-        student, aoi = self.detector.student(self.options.size), self._brief.aoi
-        area = None
-        if aoi:
-            shapes = shapely.to_wkb(shapely.geometrycollections(aoi.shapes))
-            area = hashlib.sha256(shapes + aoi.crs.to_wkt().encode()).hexdigest()
-        model = hashlib.sha256(self.detector.manifest.model_dump_json().encode()).hexdigest(), student.graph.precision
-        return self.options.model_dump() | {
-            "model": model,
-            "size": student.model.size,
-            "aoi": area,
-            "mosaic": self._is_mosaic,
-        }
+    @property
+    def is_finished(self) -> bool:
+        """Whether running it again could add nothing."""
+        return not self._failed
 
-    @contextmanager
-    def kept_in(self, folder: Path | None, restart: bool = False) -> Iterator[None]:
-        """The folder stays only if it holds work to go on from. Without one, nothing is resumed."""
-        kept = folder or Path(tempfile.mkdtemp())
-        if restart:
-            shutil.rmtree(kept, ignore_errors=True)
-        kept.mkdir(exist_ok=True)
-        self._record = Record(kept, self._settings(), self.options.oriented)
-        self.scratch, is_done = kept / "scratch", False
-        try:
-            shutil.rmtree(self.scratch, ignore_errors=True)
-            self.scratch.mkdir()
-            yield
-            is_done = not self._is_unfinished
-        finally:
-            is_resumable = folder and not is_done and not self._record.is_empty
-            self._record.close()
-            if is_resumable:
-                self.console.say(f"Finished work is kept in {kept}; the same command goes on from it.")
-            else:
-                shutil.rmtree(kept)
+    def run(self, paths: Sequence[str], ray: str | None = None) -> None:
+        """Search these files and folders, on this machine or on the Ray cluster at that address."""
+        reuse_blocks_up_to(16 << 20)
+        files = files_in(paths, lambda folder: self.console.fault(f"{folder}: the folder holds no images"))
+        self.record.list_files((stamp(file), file) for file in files)
+        with self._pool(ray) as pool:
+            self._read_headers(pool)
+            self._search_tiles(pool)
+        self._drop_changed_files()
 
-    def _scene(self, key: str, source: str | Mosaic) -> _Scene | None:
-        if key in self._failed or not (header := self._record.header(key)):
-            return None
-        placement = Placement.from_plain(header.placement) if header.placement else None
-        area = self._brief.area(source, placement, header.width, header.height)
-        return _Scene(
-            key, source, header, placement, area, self._scanner.tilings(header.width, header.height, self.options.scale)
-        )
+    def images(self) -> Iterator[PlannedImage]:
+        """In the order of the files, without those that failed."""
+        tasks = filter(None, [self._mosaic]) if self.config.mosaic else self._header_tasks()
+        for key, source, _ in tasks:
+            if key not in self._failed and (header := self.record.header(key)):
+                yield PlannedImage(key, source, header, self.config, self.detector)
 
-    def _looks(self) -> Iterator[Look]:
-        return (Look(key, file, self._is_mosaic) for key, file in self._record.files())
-
-    def _scenes(self) -> Iterator[_Scene]:
-        looks = filter(None, [self._mosaic]) if self._is_mosaic else self._looks()
-        return filter(None, (self._scene(key, source) for key, source, _ in looks))
-
-    def _run(self, pool: Pool, tasks: Iterator[Task], total: int, finished: int, unit: str) -> None:
-        if finished and total > finished:
-            self.console.say(f"Going on: {finished:,} of {total:,} {unit}s are done.")
-        with progress(total, finished, unit) as bar:
-            for done in pool(task for task in tasks if task.key not in self._failed):
-                self._record.add(done)
-                bar.update(len(done))
-                for key, _, _, fault, _ in done:
-                    if fault and key not in self._failed:
-                        self._failed.add(key)
-                        self.console.fault(fault)
-
-    def _plan_mosaic(self) -> Look | None:
-        parts = [(file, key, header) for key, file, _ in self._looks() if (header := self._record.header(key))]
-        if len(dtypes := {header.dtype for _, _, header in parts}) > 1:
-            raise InvalidValueError(f"the files of a mosaic must be of one type, not {' and '.join(sorted(dtypes))}")
-        if unplaced := [file for file, _, header in parts if not header.placement]:
-            advice = "use GeoTIFFs, or add --tile, or --crs for world files"
-            raise InvalidValueError(f"{unplaced[0]}: --mosaic needs georeferencing; {advice}")
-        for file, _, header in parts:
-            self.console.warn(ImageResult(printable(str(file)), header.width, header.height, header.warnings, []))
-        files = [(str(file), Window(0, 0, each.width, each.height), each.placement or {}) for file, _, each in parts]
-        key = hashlib.sha256("\n".join(key for _, key, _ in parts).encode()).hexdigest()
-        return Look(key, Mosaic.of(files, dtypes.pop())) if parts else None
-
-    def _tiles(self, scene: _Scene) -> Iterator[tuple[Tiling, Window]]:
-        """Those that were not scanned at the first look."""
-        return ((tiling, tile) for tiling in scene.tilings if not tiling.is_single for tile in tiling.tiles(scene.area))
-
-    def _tile_tasks(self) -> Iterator[TileTask]:
-        for scene in self._scenes():
-            for tiling, tile in self._tiles(scene):
-                if not self._record.has_tile(scene.key, tiling.scale, tile):
-                    source = scene.source.within(tile) if isinstance(scene.source, Mosaic) else scene.source
-                    floor = self._scanner.floor(self.detector.threshold(self.options), tiling)
-                    yield TileTask(scene.key, source, tile, tiling.scale, floor, scene.header.value_range)
+    def open(self, image: PlannedImage) -> Image:
+        return self._worker.image(image.source, image.header.value_range)
 
     def _pool(self, ray: str | None) -> AbstractContextManager[Pool]:
         if ray is None:
@@ -162,74 +93,96 @@ class Job:
         os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "2")
         from skydew.detection.jobs.ray_pool import on_ray
 
-        return on_ray(self._brief, ray)
+        return on_ray(self.config, ray)
 
-    def run(self, ray: str | None = None) -> None:
-        reuse_blocks_up_to(16 << 20)
-        found = files_in(self._paths, lambda path: self.console.fault(f"{path}: the folder holds no images"))
-        self._record.list_files((stamp(file), file) for file in found)
-        files = known = 0
-        for key, _ in self._record.files():
-            files, known = files + 1, known + bool(self._record.header(key))
-        with self._pool(ray) as pool:
-            self._run(
-                pool, (look for look in self._looks() if not self._record.header(look.key)), files, known, "image"
-            )
-            self._mosaic = self._plan_mosaic() if self._is_mosaic else None
-            if self._mosaic and not self._record.header(self._mosaic.key):
+    def _fail(self, key: str, fault: str) -> None:
+        if key not in self._failed:
+            self._failed.add(key)
+            self.console.fault(fault)
+
+    def _run(self, pool: Pool, tasks: Iterator[Task], total: int, finished: int, unit: str) -> None:
+        """Run the tasks that are left of `total`, and record their results."""
+        if finished == total:
+            return
+        if finished:
+            self.console.say(f"Going on: {finished:,} of {total:,} {unit}s are done.")
+        with self.console.progress(total, finished, unit) as advance:
+            for results in pool(task for task in tasks if task.key not in self._failed):
+                self.record.add(results)
+                advance(len(results))
+                for result in results:
+                    if result.fault:
+                        self._fail(result.key, result.fault)
+
+    def _header_tasks(self) -> Iterator[HeaderTask]:
+        return (HeaderTask(key, file, self.config.mosaic) for key, file in self.record.files())
+
+    def _read_headers(self, pool: Pool) -> None:
+        total = finished = 0
+        for key, _ in self.record.files():
+            total += 1
+            finished += self.record.header(key) is not None
+        unread = (task for task in self._header_tasks() if not self.record.header(task.key))
+        self._run(pool, unread, total, finished, "image")
+        if self.config.mosaic:
+            self._mosaic = self._lay_out_mosaic()
+            if self._mosaic and not self.record.header(self._mosaic.key):
                 self._run(pool, iter([self._mosaic]), 1, 0, "mosaic")
-            tiles = finished = searched = 0
-            zooms = set[int | None]()
-            for scene in self._scenes():
-                done = [self._record.has_tile(scene.key, tiling.scale, tile) for tiling, tile in self._tiles(scene)]
-                tiles, finished = tiles + len(done), finished + sum(done)
-                searched += scene.area is None or scene.area.area > 0
-                zooms.add(zoom_of(scene.name, scene.placement))
-            if len(zooms := zooms - {None}) > 1:
-                self.console.say(
-                    f"warning: the tiles are of {len(zooms)} zooms, so an object may be found once in each; "
-                    "add --mosaic, or name one zoom's folder"
-                )
-            if self._brief.aoi and not searched and not self.console.faults:
-                self.console.fault("the area of --aoi lies on none of the images")
-            failures = len(self._failed)
-            self._run(pool, self._tile_tasks() if tiles > finished else iter(()), tiles, finished, "tile")
-            self._is_unfinished = len(self._failed) > failures
 
-    def _objects_in(self, scene: _Scene, block: Window | None) -> Boxes:
-        tilings = [tiling.around(block, _TILES_AROUND) if block else tiling for tiling in scene.tilings]
-        per_scale = [
-            (each, [self._record.tile(scene.key, each.scale, t) for row in each.grid() for t in row])
-            for each in tilings
-        ]
-        found = self.detector.of_classes(join_tiles(per_scale, self.detector.threshold(self.options)), self.options)
-        centres = found.corners.reshape(-1, 2, 2).mean(axis=1) if found.rectangles is None else found.rectangles[:, :2]
-        wanted = np.ones(len(centres), np.bool_)
-        if block:
-            centres = centres.clip(0, (scene.header.width - 0.5, scene.header.height - 0.5))
-            wanted &= ((centres >= block[:2]) & (centres < block[2:])).all(axis=1)
-        if self._brief.aoi:
-            wanted &= shapely.intersects_xy(scene.area, *centres.T)
-        return found.take(wanted)
+    def _lay_out_mosaic(self) -> HeaderTask | None:
+        parts = [(key, file, header) for key, file in self.record.files() if (header := self.record.header(key))]
+        if not parts:
+            return None
+        dtypes = {header.dtype for _, _, header in parts}
+        if len(dtypes) > 1:
+            raise InvalidValueError(f"the files of a mosaic must be of one type, not {' and '.join(sorted(dtypes))}")
+        files = []
+        for _, file, header in parts:
+            if not header.placement:
+                advice = "use GeoTIFFs, or add --tile, or --crs for world files"
+                raise InvalidValueError(f"{printable(file)}: --mosaic needs georeferencing; {advice}")
+            self.console.warn(printable(file), header.warnings)
+            files.append((file, Window(0, 0, header.width, header.height), header.placement))
+        key = hashlib.sha256("\n".join(key for key, _, _ in parts).encode()).hexdigest()
+        return HeaderTask(key, Mosaic.of(files, dtypes.pop()))
 
-    def results(self) -> Iterator[StreamedResult]:
-        """In the order of the files. Each one's batches must be read before the next is asked for."""
-        for scene in self._scenes():
-            header, most = scene.header, self.options.max_detections
-            blocks = Tiling(1, _blocks(header.width), _blocks(header.height), 0)
-            if blocks.is_single:
-                found = self._objects_in(scene, None)
-                count, batches = len(found.scores), iter([found.take(slice(most))])
-            else:
-                count, batches = self._record.sorted(
-                    (self._objects_in(scene, b) for b in blocks.tiles(scene.area)), most
-                )
-            tiles, with_data = self._record.tally(scene.key)
-            warnings = [*header.warnings, *final_warnings(bool(with_data or not tiles), count, self.options)]
-            self.console.warn(result := ImageResult(scene.name, header.width, header.height, warnings, []))
-            self._current = scene
-            yield StreamedResult(result, scene.placement, (detections(each, self.detector.classes) for each in batches))
+    def _tile_tasks(self) -> Iterator[TileTask]:
+        threshold = self.detector.threshold(self.options)
+        for image in self.images():
+            for tiling, window in image.windows(single=False):
+                if not self.record.has_tile(image.key, tiling.scale, window):
+                    source = image.source.within(window) if isinstance(image.source, Mosaic) else image.source
+                    floor = tile_threshold(threshold, tiling)
+                    yield TileTask(
+                        image.key, source, tiling.scale, tiling.tile(window), floor, image.header.value_range
+                    )
 
-    def current_image(self) -> Image:
-        """Of the result that was given last."""
-        return self._worker.image(self._current.source, self._current.header.value_range)
+    def _search_tiles(self, pool: Pool) -> None:
+        total = finished = 0
+        meets_aoi = False
+        zooms = set[int | None]()
+        for image in self.images():
+            self.console.describe_scales(image.name, image.plan, self.detector.classes, image.header)
+            for tiling, window in image.windows(single=False):
+                total += 1
+                finished += self.record.has_tile(image.key, tiling.scale, window)
+            meets_aoi = meets_aoi or image.area is None or image.area.area > 0
+            zooms.add(zoom_of(image.name, image.placement))
+        if len(zooms := zooms - {None}) > 1:
+            self.console.say(
+                f"warning: the tiles are of {len(zooms)} zooms, so an object may be found once in each; "
+                "add --mosaic, or name one zoom's folder"
+            )
+        if self.config.aoi and not meets_aoi and not self.console.faults:
+            raise InvalidValueError("the area of --aoi lies on none of the images")
+        self._run(pool, self._tile_tasks(), total, finished, "tile")
+
+    def _drop_changed_files(self) -> None:
+        """Tiles of a file that was overwritten meanwhile would be a mix of both."""
+        changed = [(key, file) for key, file in self.record.files() if key not in self._failed and stamp(file) != key]
+        for key, file in changed:
+            self._fail(key, f"{printable(file)}: changed while it was being searched; run the command again")
+            self.record.forget(key)
+        if changed and self._mosaic:
+            self._failed.add(self._mosaic.key)
+            self.record.forget(self._mosaic.key)

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from itertools import islice
 
 from skydew.cores import usable_cores
-from skydew.detection.jobs.tasks import Done, Task, Worker
+from skydew.detection.jobs.tasks import Task, TaskResult
+from skydew.detection.jobs.worker import Worker
 from skydew.parallel import ordered_map
 
-Pool = Callable[[Iterator[Task]], Iterator[list[Done]]]
-"""Gives each task's outcome once, in any order. It takes tasks only as it has room for them."""
+Pool = Callable[[Iterator[Task]], Iterator[list[TaskResult]]]
+"""Gives each task's result once, in any order. It takes tasks only as it has room for them."""
 
 _TASKS_AT_ONCE = 2
 

@@ -8,24 +8,35 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
 
+from skydew.answers import Notice
 from skydew.detection.imagery.window import Window
-from skydew.detection.jobs.tasks import Done, Header
+from skydew.detection.jobs.tasks import Header, TaskResult, TileResult
 from skydew.detection.objects.boxes import Boxes
 from skydew.errors import InvalidValueError
 
+RECORD_FILE = "record.sqlite"
+
 _BATCH = 4000
+# The exclusive lock is what keeps a second copy of a job out.
 _SCHEMA = """
-    pragma locking_mode = exclusive; pragma journal_mode = wal; pragma synchronous = normal; pragma temp_store = file;
+    pragma locking_mode = exclusive;
+    pragma journal_mode = wal;
+    pragma synchronous = normal;
     create table if not exists settings (name text primary key, value text);
     create table if not exists headers (key text primary key, header blob);
     create table if not exists tiles (key text, scale real, x int, y int, boxes blob, primary key (key, scale, y, x));
+    create table if not exists nodata (key text, scale real, x int, y int, area blob, primary key (key, scale, y, x));
     create temporary table objects (score real, object blob);
     create temporary table files (key text, file blob);
 """
+_WORK_TABLES = ("headers", "tiles", "nodata")
 
 
 def _packed(found: Boxes) -> Any:
+    """A row of doubles for each object: its box, score and class, and its rectangle if it has one."""
     columns = [found.corners, found.scores, found.classes, *([] if found.rectangles is None else [found.rectangles])]
     return np.column_stack(columns).astype("<f8")
 
@@ -35,72 +46,131 @@ def _unpacked(packed: bytes, oriented: bool) -> Boxes:
     return Boxes(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int64), rows[:, 6:] if oriented else None)
 
 
+def remove_record(folder: Path) -> None:
+    for suffix in ("-wal", "-shm", "-journal", ""):
+        (folder / f"{RECORD_FILE}{suffix}").unlink(missing_ok=True)
+
+
+def _connect(folder: Path | None) -> sqlite3.Connection:
+    db = sqlite3.connect(folder / RECORD_FILE if folder else ":memory:", timeout=2)
+    try:
+        db.executescript(f"pragma temp_store = {'file' if folder else 'memory'}; {_SCHEMA}")
+    except sqlite3.Error:
+        db.close()
+        raise
+    return db
+
+
+def _opened(folder: Path | None, restart: bool) -> sqlite3.Connection:
+    try:
+        return _connect(folder)
+    except sqlite3.Error as error:
+        if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+            raise InvalidValueError(f"{folder} is in use by another job; wait for it, or stop it") from error
+        if not folder or not error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            raise
+        if not restart:
+            raise InvalidValueError(f"{folder} is damaged ({error}); add --restart to discard it") from error
+    remove_record(folder)
+    return _connect(folder)
+
+
 class Record:
-    def __init__(self, folder: Path, settings: dict[str, Any], oriented: bool) -> None:
+    """The headers and tiles that are done, by each image's key. Without a folder it is held in memory."""
+
+    def __init__(self, folder: Path | None, oriented: bool, restart: bool = False) -> None:
         self._oriented = oriented
-        given = {name: msgspec.json.encode(value).decode() for name, value in settings.items()}
-        try:
-            self._db = sqlite3.connect(folder / "record.sqlite", timeout=2)
-            self._db.executescript(_SCHEMA)
-            kept = dict(self._db.execute("select * from settings"))
-            if changed := [name for name in given if kept and kept.get(name) != given[name]]:
-                raise InvalidValueError(
-                    f"{folder} holds unfinished work with another {' and '.join(changed)}; "
-                    "run the command that began it, or add --restart to discard it"
-                )
+        self._db = _opened(folder, restart)
+        if restart:
             with self._db:
-                self._db.executemany("insert or replace into settings values (?, ?)", given.items())
-        except sqlite3.Error as error:
-            raise InvalidValueError(f"{folder} is in use by another job, or is damaged ({error})") from error
+                for table in ("settings", *_WORK_TABLES):
+                    self._db.execute(f"delete from {table}")
+
+    def close(self) -> None:
+        self._db.close()
 
     @property
     def is_empty(self) -> bool:
         return self._db.execute("select 1 from headers limit 1").fetchone() is None
 
+    def settings(self) -> dict[str, Any]:
+        """Those that the work was done with, as JSON's values."""
+        return {name: msgspec.json.decode(value) for name, value in self._db.execute("select * from settings")}
+
+    def set_settings(self, settings: dict[str, Any]) -> None:
+        rows = ((name, msgspec.json.encode(value).decode()) for name, value in settings.items())
+        with self._db:
+            self._db.executemany("insert or replace into settings values (?, ?)", rows)
+
     def list_files(self, files: Iterable[tuple[str, str]]) -> None:
-        """This run's, each after its key."""
+        """Note this run's files, each after its key. They are not kept for the next run."""
         with self._db:
             self._db.executemany("insert into files values (?, ?)", ((key, os.fsencode(file)) for key, file in files))
 
     def files(self) -> Iterator[tuple[str, str]]:
         return ((key, os.fsdecode(file)) for key, file in self._db.execute("select * from files order by rowid"))
 
-    def add(self, finished: Sequence[Done]) -> None:
+    def add(self, results: Sequence[TaskResult]) -> None:
         with self._db:
-            for key, header, tiles, _, warnings in finished:
-                if warnings and (header := self.header(key)):
-                    known = {notice.code for notice in header.warnings}
-                    header.warnings += [notice for notice in warnings if notice.code not in known]
-                if header:
-                    self._db.execute("insert or replace into headers values (?, ?)", (key, msgspec.json.encode(header)))
-                for scale, window, found in tiles:
-                    packed = None if found is None else _packed(found).tobytes()
-                    self._db.execute(
-                        "insert or replace into tiles values (?, ?, ?, ?, ?)", (key, scale, *window[:2], packed)
-                    )
+            for result in results:
+                if header := result.header or self._header_with(result.key, result.warnings):
+                    row = result.key, msgspec.json.encode(header)
+                    self._db.execute("insert or replace into headers values (?, ?)", row)
+                for tile in result.tiles:
+                    self._add_tile(result.key, tile)
+
+    def _header_with(self, key: str, warnings: Sequence[Notice]) -> Header | None:
+        """An image's header with these warnings added, or None if there are none to add."""
+        if not warnings or not (header := self.header(key)):
+            return None
+        known = {notice.code for notice in header.warnings}
+        header.warnings += [notice for notice in warnings if notice.code not in known]
+        return header
+
+    def _add_tile(self, key: str, tile: TileResult) -> None:
+        place = key, tile.scale, tile.window.x0, tile.window.y0
+        packed = None if tile.found is None else _packed(tile.found).tobytes()
+        self._db.execute("insert or replace into tiles values (?, ?, ?, ?, ?)", (*place, packed))
+        if tile.nodata is not None:
+            self._db.execute("insert or replace into nodata values (?, ?, ?, ?, ?)", (*place, tile.nodata.wkb))
+
+    def forget(self, key: str) -> None:
+        """Drop all the work on an image."""
+        with self._db:
+            for table in _WORK_TABLES:
+                self._db.execute(f"delete from {table} where key = ?", (key,))
 
     def header(self, key: str) -> Header | None:
         row = self._db.execute("select header from headers where key = ?", (key,)).fetchone()
         return msgspec.json.decode(row[0], type=Header) if row else None
 
-    def _tile(self, key: str, scale: float, window: Window) -> Any:
+    def _tile_row(self, key: str, scale: float, window: Window) -> tuple[bytes | None] | None:
         query = "select boxes from tiles where key = ? and scale = ? and x = ? and y = ?"
-        return self._db.execute(query, (key, scale, *window[:2])).fetchone()
+        row: tuple[bytes | None] | None = self._db.execute(query, (key, scale, window.x0, window.y0)).fetchone()
+        return row
 
     def has_tile(self, key: str, scale: float, window: Window) -> bool:
-        return self._tile(key, scale, window) is not None
+        return self._tile_row(key, scale, window) is not None
 
     def tile(self, key: str, scale: float, window: Window) -> Boxes:
-        """One that was not scanned has no objects."""
-        return _unpacked((self._tile(key, scale, window) or [None])[0] or b"", self._oriented)
+        """A tile's objects. One that was not searched, or was nodata, has none."""
+        row = self._tile_row(key, scale, window)
+        return _unpacked(row[0] if row and row[0] else b"", self._oriented)
 
-    def tally(self, key: str) -> tuple[int, int]:
-        """An image's finished tiles, and those of them that had data."""
+    def is_all_nodata(self, key: str) -> bool:
+        """Whether some of an image's tiles were read, and none had data."""
         tiles, with_data = self._db.execute("select count(*), count(boxes) from tiles where key = ?", (key,)).fetchone()
-        return tiles, with_data
+        return bool(tiles and not with_data)
+
+    def nodata(self, key: str, scale: float, size: tuple[int, int]) -> list[BaseGeometry]:
+        """The parts of an image in which one search met no data. `size` is that of its windows."""
+        empty = self._db.execute("select x, y from tiles where key = ? and scale = ? and boxes is null", (key, scale))
+        parts: list[BaseGeometry] = [shapely.box(x, y, x + size[0], y + size[1]) for x, y in empty]
+        partial = self._db.execute("select area from nodata where key = ? and scale = ?", (key, scale))
+        return parts + [shapely.from_wkb(area) for (area,) in partial]
 
     def sorted(self, parts: Iterable[Boxes], most: int | None) -> tuple[int, Iterator[Boxes]]:
-        """How many objects there are, and the best in order. They are sorted on disk."""
+        """Sort objects on disk. Gives how many there are, and the best of them in order, in batches."""
         with self._db:
             self._db.execute("delete from objects")
             rows = ((row[4], row.tobytes()) for part in parts for row in _packed(part))
@@ -108,6 +178,3 @@ class Record:
         cursor = self._db.execute("select object from objects order by score desc, rowid limit ?", (most or -1,))
         batches = iter(lambda: b"".join(row[0] for row in cursor.fetchmany(_BATCH)), b"")
         return max(0, count), (_unpacked(batch, self._oriented) for batch in batches)
-
-    def close(self) -> None:
-        self._db.close()

@@ -29,6 +29,10 @@ class Boxes(NamedTuple):
     def best_first(self) -> "Boxes":
         return self.take(np.argsort(-self.scores, kind="stable"))
 
+    def centres(self) -> Floats:
+        """[N, 2]"""
+        return self.corners.reshape(-1, 2, 2).mean(axis=1) if self.rectangles is None else self.rectangles[:, :2]
+
     def outlines(self) -> Floats:
         """[N, 4, 2]"""
         if self.rectangles is None:
@@ -40,14 +44,20 @@ class Boxes(NamedTuple):
             return geometry.box_iou(self.corners.take(first, axis=0), self.corners.take(second, axis=0))
         return geometry.rectangle_iou(self.rectangles[first], self.rectangles[second])
 
+    def _rectangles_under(self, linear: Floats, shift: Floats) -> Floats | None:
+        if self.rectangles is None:
+            return None
+        return geometry.from_gaussians(geometry.transformed(geometry.as_gaussians(self.rectangles), linear, shift))
+
     def moved(self, scale: Floats, shift: Floats) -> "Boxes":
-        """Each point times `scale` [2], plus `shift` [2]."""
-        rectangles = self.rectangles
-        if rectangles is not None:
-            gaussians = geometry.transformed(geometry.as_gaussians(rectangles), np.diag(scale), shift)
-            rectangles = geometry.from_gaussians(gaussians)
+        """Each point times `scale` [2], which is positive, plus `shift` [2]."""
         corners = (self.corners.reshape(-1, 2) * scale + shift).reshape(-1, 4)
-        return Boxes(corners, self.scores, self.classes, rectangles)
+        return Boxes(corners, self.scores, self.classes, self._rectangles_under(np.diag(scale), shift))
+
+    def transformed(self, linear: Floats, shift: Floats) -> "Boxes":
+        """Under the map `linear` [2, 2] · point + `shift`, which may turn and mirror."""
+        corners = geometry.enclosing_boxes(geometry.box_corners(self.corners) @ linear.T + shift)
+        return Boxes(corners, self.scores, self.classes, self._rectangles_under(linear, shift))
 
 
 def join(parts: Sequence[Boxes]) -> Boxes:

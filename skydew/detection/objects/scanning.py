@@ -7,15 +7,17 @@ from functools import partial
 import numpy as np
 
 from skydew.bundle import ImagePreprocessing
-from skydew.detection.imagery.image import Image, Mapper
+from skydew.detection.imagery.image import Image, Mapper, Patch
 from skydew.detection.imagery.pixels import Pixels, pad
 from skydew.detection.imagery.source import Mask
 from skydew.detection.imagery.window import Window
 from skydew.detection.objects.boxes import Boxes
 from skydew.detection.objects.geometry import Floats
-from skydew.detection.objects.merging import merge
+from skydew.detection.objects.merging import merge, weakest_piece
+from skydew.detection.objects.search import Search
 from skydew.detection.objects.suppression import choose, merge_scales
-from skydew.detection.objects.tiling import Tiling
+from skydew.detection.objects.tiling import Tile, Tiling
+from skydew.detection.objects.views import MIRRORED_VIEWS, VIEWS, averaged
 from skydew.stages import Stages
 
 Network = Callable[[Pixels], Sequence[Floats]]
@@ -25,8 +27,6 @@ Chooser = Callable[[Sequence[Floats], float, bool], Boxes]
 
 # In the network's pixels, after all resampling.
 TILE, OVERLAP = 640, 128
-# The lesser piece of a cut object scores low, but still completes its box.
-_PIECE_THRESHOLD = 0.15
 # Ultralytics fits a whole image to its network. That is done too, for images of up to this many times its size.
 _LARGEST_FITTED = 2
 
@@ -35,10 +35,18 @@ def _choose(outputs: Sequence[Floats], threshold: float, oriented: bool) -> Boxe
     return choose(outputs[0], outputs[1], threshold, outputs[2] if oriented else None)
 
 
-def join_tiles(per_scale: Iterable[tuple[Tiling, list[Boxes]]], threshold: float) -> Boxes:
-    """Each object once, best first, from what each tile found."""
-    merged = (merge(tiling.grid(), per_tile, tiling.overlap) for tiling, per_tile in per_scale)
-    return merge_scales([found.take(found.scores >= threshold) for found in merged])
+def join_tiles(searched: Iterable[tuple[Search, Tiling, list[Boxes]]], threshold: float, oriented: bool) -> Boxes:
+    """Each object once, best first, from what each tile of each search found."""
+    per_search = []
+    for search, tiling, per_tile in searched:
+        found = merge(tiling.grid(), per_tile, tiling.overlap)
+        per_search.append(search.select(found.take(found.scores >= threshold)))
+    return merge_scales(per_search) if per_search else Boxes.none(oriented)
+
+
+def tile_threshold(threshold: float, tiling: Tiling) -> float:
+    """The threshold for a tiling's tiles. The lesser piece of a cut object scores low, but completes its box."""
+    return threshold if tiling.is_single else weakest_piece(threshold)
 
 
 def _on_data(boxes: Boxes, valid: Mask) -> Boxes:
@@ -52,60 +60,74 @@ def _on_data(boxes: Boxes, valid: Mask) -> Boxes:
 
 @dataclass(frozen=True)
 class Scanner:
+    """Cuts an image into tiles, runs a network on each, and joins what they found."""
+
     network: Network
     preprocessing: ImagePreprocessing
     chooser: Chooser = _choose
 
-    def tilings(self, width: int, height: int, scales: Sequence[float]) -> list[Tiling]:
-        tilings, imported = [], self.preprocessing.ultralytics
+    def tiling(self, width: int, height: int, search: Search) -> Tiling:
+        """The tiles of one search of an image."""
         tile, fit = TILE, 0.0
-        if imported:
-            tile, fit = min(imported.width, imported.height), min(imported.width / width, imported.height / height)
-        for scale in dict.fromkeys(scales):
-            scale *= fit if fit * _LARGEST_FITTED >= 1 else self.preprocessing.input_scale
-            side = max(width, height, 2) if scale <= fit else max(2, round(tile / scale))
-            tilings.append(Tiling.of(width, height, scale, side, round(side * OVERLAP / TILE)))
-        return tilings
+        if imported := self.preprocessing.ultralytics:
+            tile = min(imported.width, imported.height)
+            fit = min(imported.width / (width * search.squeeze[0]), imported.height / (height * search.squeeze[1]))
+        scale = search.scale * (fit if fit * _LARGEST_FITTED >= 1 else self.preprocessing.input_scale)
+        side = max(width, height, 2) if scale <= fit else max(2, round(tile / scale))
+        return Tiling.of(width, height, scale, side, round(side * OVERLAP / TILE), search.squeeze)
 
     def scan(
         self,
         image: Image,
         threshold: float,
-        scales: Sequence[float] = (1.0,),
+        searches: Sequence[Search | float] = (1.0,),
         oriented: bool = False,
         mapper: Mapper = map,
         stages: Stages | None = None,
+        views: int = 1,
     ) -> Boxes:
-        """Objects in the image's pixels, best first. `mapper` decides where tiles are computed."""
-        timing, per_scale = stages or Stages(), []
+        """Find objects in the image's pixels, best first. A number is a plain search at that scale.
+
+        `mapper` decides where tiles are computed.
+        """
+        timing = stages or Stages()
         image.measure_range(mapper)
-        for tiling in self.tilings(image.width, image.height, scales):
-            floor, tiles = self.floor(threshold, tiling), [tile for row in tiling.grid() for tile in row]
-            per_scale.append(
-                (tiling, list(mapper(partial(self.scan_tile, image, floor, tiling.scale, oriented, timing), tiles)))
-            )
+        searched = []
+        for search in (each if isinstance(each, Search) else Search(each) for each in searches):
+            tiling = self.tiling(image.width, image.height, search)
+            windows = [window for row in tiling.grid() for window in row]
+            scan_window = partial(self._scan_window, image, tiling, threshold, oriented, views, timing)
+            searched.append((search, tiling, list(mapper(scan_window, windows))))
         timing.start()
-        return join_tiles(per_scale, threshold)
+        return join_tiles(searched, threshold, oriented)
 
-    @staticmethod
-    def floor(threshold: float, tiling: Tiling) -> float:
-        """The threshold for its tiles."""
-        return threshold if tiling.is_single else min(threshold, _PIECE_THRESHOLD)
-
-    def scan_tile(
-        self, image: Image, threshold: float, scale: float, oriented: bool, stages: Stages, tile: Window
+    def _scan_window(
+        self, image: Image, tiling: Tiling, threshold: float, oriented: bool, views: int, stages: Stages, window: Window
     ) -> Boxes:
         stages.start()
-        width, height = (max(1, round(length * scale)) for length in (tile.width, tile.height))
-        pixels, valid = image.read_resampled(tile, width, height)
+        tile = tiling.tile(window)
+        patch = image.read_resampled(*tile)
         stages.lap("decode")
-        if valid is not None and not valid.any():
+        if patch.is_nodata:
             return Boxes.none(oriented)
         image.has_data = True
-        found = self.chooser(self.network(pad(pixels, self.preprocessing.pad_multiple)), threshold, oriented)
+        found = self.scan_patch(patch, tile, tile_threshold(threshold, tiling), oriented, views)
+        stages.lap("infer")
+        return found
+
+    def _find(self, pixels: Pixels, threshold: float, oriented: bool) -> Boxes:
+        return self.chooser(self.network(pad(pixels, self.preprocessing.pad_multiple)), threshold, oriented)
+
+    def scan_patch(self, patch: Patch, tile: Tile, threshold: float, oriented: bool = False, views: int = 1) -> Boxes:
+        """Find the objects in a tile's pixels, and place them in the image."""
+        window, width, height = tile
+        if views == 1:
+            found = self._find(patch.pixels, threshold, oriented)
+        else:
+            possible = MIRRORED_VIEWS if self.preprocessing.ultralytics else VIEWS
+            found = averaged(partial(self._find, oriented=oriented), patch.pixels, threshold, possible[:views])
         corners = found.corners.clip(0, (width, height) * 2)
         found = found._replace(corners=corners).take((corners[:, 2:] - corners[:, :2]).min(axis=1) >= 1)
-        if valid is not None:
-            found = _on_data(found, valid)
-        stages.lap("infer")
-        return found.moved(np.array((tile.width / width, tile.height / height)), np.array(tile[:2], float))
+        if patch.valid is not None:
+            found = _on_data(found, patch.valid)
+        return found.moved(np.array((window.width / width, window.height / height)), np.array(window[:2], float))

@@ -88,11 +88,19 @@ def merge_scales(per_scale: Sequence[Boxes]) -> Boxes:
     return per_scale[0].best_first() if len(per_scale) == 1 else best_of_each(join(per_scale))
 
 
-def consensus(views: Sequence[Boxes]) -> tuple[Boxes, Floats]:
-    """Each object's mean shape and best score over several views of one image, and its mean score over them all."""
-    found = join(views).best_first()
+def consensus(views: Sequence[Boxes], least_share: float = 0.0) -> tuple[Boxes, Floats]:
+    """Each object's mean shape and best score over several views of one image, and its mean score over them all.
+
+    A view that scores under `least_share` of the object's best score counts as 0.
+    """
+    found = join(views)
     if not len(found.scores):
         return found, found.scores
+    order = np.argsort(-found.scores, kind="stable")
+    found = found.take(order)
+    view_of = np.repeat(np.arange(len(views)), [len(view.scores) for view in views])[order]
     winners, own, voter, _ = _contests(found, len(found.scores))
-    total = np.bincount(winners.searchsorted(own), found.scores[voter], len(winners))
-    return _averaged(found, winners, own, voter, found.scores[voter]), total / len(views)
+    votes = found.scores[voter] * (found.scores[voter] >= least_share * found.scores[own])
+    best_in_view = np.zeros((len(winners), len(views)))
+    np.maximum.at(best_in_view, (winners.searchsorted(own), view_of[voter]), votes)
+    return _averaged(found, winners, own, voter, votes), best_in_view.mean(axis=1)

@@ -8,6 +8,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from skydew.detection.imagery.window import Window, spans
+from skydew.detection.objects.search import SQUARE, Squeeze
 
 Spans = list[tuple[int, int]]
 
@@ -17,16 +18,39 @@ def _reaching(pieces: Spans, start: int, end: int, more: int) -> Spans:
     return pieces[max(0, inside[0] - more) : inside[-1] + 1 + more]
 
 
+class Tile(NamedTuple):
+    """A window of an image, and the size that it is resampled to for the network."""
+
+    window: Window
+    width: int
+    height: int
+
+
 class Tiling(NamedTuple):
+    """A grid of overlapping windows."""
+
     scale: float
-    """From the image's pixels to the network's."""
+    """From the image's pixels, once they are square, to the network's."""
     columns: Spans
     rows: Spans
-    overlap: int
+    overlap: tuple[int, int] = (0, 0)
+    """In x and y."""
+    squeeze: Squeeze = SQUARE
 
     @classmethod
-    def of(cls, width: int, height: int, scale: float, side: int, overlap: int = 0) -> "Tiling":
-        return cls(scale, spans(width, side, overlap), spans(height, side, overlap), overlap)
+    def of(
+        cls, width: int, height: int, scale: float, side: int, overlap: int = 0, squeeze: Squeeze = SQUARE
+    ) -> "Tiling":
+        """`side` and `overlap` are in square pixels."""
+        across, down = (round(overlap / factor) for factor in squeeze)
+        columns = spans(width, round(side / squeeze[0]), across)
+        rows = spans(height, round(side / squeeze[1]), down)
+        return cls(scale, columns, rows, (across, down), squeeze)
+
+    def tile(self, window: Window) -> Tile:
+        width = round(window.width * self.squeeze[0] * self.scale)
+        height = round(window.height * self.squeeze[1] * self.scale)
+        return Tile(window, max(1, width), max(1, height))
 
     @property
     def is_single(self) -> bool:
@@ -41,19 +65,16 @@ class Tiling(NamedTuple):
         rows = _reaching(self.rows, window.y0, window.y1, more)
         return self._replace(columns=columns, rows=rows)
 
-    def tiles(self, area: BaseGeometry | None = None) -> Iterator[Window]:
+    def windows(self, area: BaseGeometry | None = None) -> Iterator[Window]:
         """By rows. With an area, those that an object centred in it could reach."""
         left, right = np.array(self.columns).T
-        reach = self.overlap / 2 - 0.5
+        across, down = (overlap / 2 - 0.5 for overlap in self.overlap)
         shapely.prepare(area)
         for top, bottom in self.rows:
-            is_near = area is None or area.intersects(shapely.box(0, top - reach, right[-1], bottom + reach))
+            is_near = area is None or area.intersects(shapely.box(0, top - down, right[-1], bottom + down))
             wanted = np.full(len(left), is_near)
             if area is not None and is_near:
-                wanted[:] = shapely.intersects(
-                    area, shapely.box(left - reach, top - reach, right + reach, bottom + reach)
-                )
-            yield from (
-                Window(x0, top, x1, bottom)
-                for x0, x1 in zip(left[wanted].tolist(), right[wanted].tolist(), strict=True)
-            )
+                reached = shapely.box(left - across, top - down, right + across, bottom + down)
+                wanted[:] = shapely.intersects(area, reached)
+            for x0, x1 in zip(left[wanted].tolist(), right[wanted].tolist(), strict=True):
+                yield Window(x0, top, x1, bottom)

@@ -2,39 +2,59 @@
 
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
+from typing import NoReturn
 
 from msgspec.structs import replace
 from rasterio.crs import CRS
 
+from skydew.bundle import Manifest
 from skydew.detection.geography.georeference import WGS84, named_crs
 from skydew.detection.geography.picture import picture_paths, write_picture
 from skydew.detection.geography.vectors import Layer
 from skydew.detection.jobs.job import Job
+from skydew.detection.jobs.results import results_of
+from skydew.detection.jobs.workspace import folder_for
 from skydew.detection.outputs import documents, layers
 from skydew.detection.outputs.coco import CocoIds
+from skydew.detection.outputs.counts import COUNTS, counts
+from skydew.detection.outputs.delivery import deliver_layer
+from skydew.detection.outputs.provenance import provenance_of
 from skydew.detection.outputs.tables import TABLE_FORMATS, check_holds_only, write_table
-from skydew.detection.results import StreamedResult
 from skydew.errors import InvalidValueError
 from skydew.files import check_writable, deliver, is_stream
 
-_BY_SUFFIX = {"": "json", ".json": "json", ".png": "picture", ".jpg": "picture", ".jpeg": "picture"}
+_BY_SUFFIX = {".json": "json", ".png": "picture", ".jpg": "picture", ".jpeg": "picture"}
 _BY_SUFFIX |= {f".{name}": name for name in TABLE_FORMATS}
+# JSON under one of these suffixes would not be what its name says.
+_OTHER_FORMATS = {
+    *(".shp", ".dbf", ".kml", ".kmz", ".gml", ".gpx", ".tab", ".mif", ".dxf", ".dwg", ".gdb", ".mbtiles", ".pmtiles"),
+    *(".geoparquet", ".geojsonl", ".geojsons", ".jsonl", ".ndjson", ".topojson", ".arrow", ".feather", ".wkt"),
+    *(".sqlite", ".db", ".xlsx", ".xls", ".ods", ".tsv", ".xml", ".html", ".pdf", ".svg", ".zip", ".gz"),
+    *(".tif", ".tiff", ".jp2", ".webp", ".bmp", ".gif", ".vrt"),
+}
 
 
 def format_of(path: Path | None) -> str:
+    """By the suffix. One that names no format, such as `.txt`, gets JSON."""
     suffix = path.suffix.lower() if path else ""
-    if path and suffix not in _BY_SUFFIX and not is_stream(path):
-        raise InvalidValueError(f"{path}: the suffix must be one of {' '.join(_BY_SUFFIX).strip()}; or give --format")
+    if path and suffix in _OTHER_FORMATS and not is_stream(path):
+        raise InvalidValueError(f"{path}: the suffix must be one of {' '.join(_BY_SUFFIX)}; or give --format")
     return _BY_SUFFIX.get(suffix, "json")
+
+
+def _refuse(fault: str) -> NoReturn:
+    raise InvalidValueError(fault)
 
 
 @dataclass
 class Output:
+    """A job's destination and format."""
+
     path: Path | None
     """None is standard output."""
     format: str
@@ -47,9 +67,9 @@ class Output:
             self.format = "geojson"
         if self.count_by and not self.is_map:
             raise InvalidValueError(f"--count-by writes polygons, so it needs one of {', '.join(TABLE_FORMATS)}")
-        if self.crs and self.crs.lower() != "native" and self.crs.count(":") != 1:
+        if self.crs and not self.is_native and self.crs.count(":") != 1:
             raise InvalidValueError(f"--output-crs must be native, or a code such as EPSG:32631 (got {self.crs!r:.40})")
-        self._fixed_crs = None if (self.crs or "").lower() == "native" else named_crs(self.crs or "EPSG:4326")
+        self._fixed_crs = None if self.is_native else named_crs(self.crs or "EPSG:4326")
         if self._fixed_crs != WGS84 and self.format in ("json", "geojson", "coco", "picture"):
             raise InvalidValueError("--output-crs is for gpkg, fgb, parquet and csv; GeoJSON is always in WGS84")
         if self.format == "picture" and not self.path:
@@ -62,64 +82,90 @@ class Output:
         return self.format in TABLE_FORMATS
 
     @property
+    def is_native(self) -> bool:
+        """Whether it keeps its input's coordinate system, which may then be a local one."""
+        return (self.crs or "").lower() == "native"
+
+    @property
+    def route_format(self) -> str:
+        """The `format` option that checks images as this output needs: `geojson` asks for a place on the globe."""
+        return "geojson" if self.is_map and not self.is_native else "json"
+
+    @property
+    def holds_warnings(self) -> bool:
+        return self.format in ("json", "geojson") and not self.count_by
+
+    @property
     def job_folder(self) -> Path | None:
         """Where finished work is kept until the output is whole."""
-        return Path(f"{self.path.absolute()}.job") if self.path and not is_stream(self.path) else None
+        return folder_for(self.path) if self.path and not is_stream(self.path) else None
 
     def _check_no_layer_is_lost(self) -> None:
         if self.format == "gpkg" and self.path and self.path.is_file():
-            check_holds_only(layers.COUNTS if self.count_by else layers.OBJECTS, self.path)
+            check_holds_only(COUNTS if self.count_by else layers.OBJECTS, self.path)
 
-    def check(self, job: Job) -> None:
+    def check(self, manifest: Manifest, classes: list[str] | None, names: Iterable[str]) -> None:
+        """Before the work. `names` are those of the images."""
         self._check_no_layer_is_lost()
         if self.format == "coco":
-            self._ids = CocoIds(job.detector.manifest, list(job.names()), self.coco_labels, job.options.classes)
+            self._ids = CocoIds(manifest, list(names), self.coco_labels, classes)
         if self.path and self.format == "picture":
-            self._pictures = picture_paths(list(job.names()), self.path)
+            self._pictures = picture_paths(list(names), self.path)
             for path in list(self._pictures.values())[:1]:
                 check_writable(path)
         elif self.path:
             check_writable(self.path)
 
-    def _write_layer(self, job: Job, results: Iterator[StreamedResult], first: StreamedResult, path: Path) -> None:
-        own = self.count_by.crs if self.count_by else first.placement.crs if first.placement else None
-        crs: CRS = self._fixed_crs or own
+    def write(self, job: Job, scratch: Callable[[], Path]) -> None:
+        """Write a job's results, if any image gave one. `scratch` gives a folder for the unfinished file."""
+        if next(job.images(), None) is None:
+            return
+        if self.format == "picture":
+            self._write_pictures(job)
+        elif self.count_by or (self.is_map and self.format != "geojson"):
+            self._write_layer(job, finished := scratch() / f"output.{self.format}")
+            self._deliver(job, finished)
+        elif self.path:
+            with (finished := scratch() / f"output.{self.format}").open("wb") as file:
+                file.writelines(self._document(job))
+            self._deliver(job, finished)
+        else:
+            sys.stdout.buffer.writelines(self._document(job))
+
+    def _write_pictures(self, job: Job) -> None:
+        for image, result in zip(job.images(), results_of(job), strict=True):
+            whole = replace(result.header, detections=list(chain(*result.batches)))
+            write_picture(job.open(image), whole, self._pictures[image.name])
+
+    def _write_layer(self, job: Job, path: Path) -> None:
         if self.count_by:
             classes = job.options.classes or job.detector.classes
-            table = layers.counts(results, self.count_by, classes, crs, job.console.fault)
+            table = counts(results_of(job), self.count_by, classes, self._fixed_crs or self.count_by.crs, _refuse)
         else:
-            table = layers.objects(results, crs, job.options.oriented)
-        write_table(table, self.format, path)
+            placement = next(job.images()).placement
+            crs: CRS = self._fixed_crs or (placement and placement.crs)
+            table = layers.objects(results_of(job), crs, job.options.oriented)
+        provenance = provenance_of(job, with_area=not self.count_by and self.format != "csv")
+        metadata = provenance.brief() if self.format == "csv" else provenance.as_text()
+        write_table(table._replace(metadata=metadata), self.format, path)
 
-    def _document(self, job: Job, results: Iterator[StreamedResult]) -> documents.Pieces:
+    def _document(self, job: Job) -> Iterator[bytes]:
         if self.format == "coco":
-            return documents.as_coco(results, self._ids)
-        model = job.detector.student(job.options.size).model
-        return (documents.as_geojson if self.format == "geojson" else documents.as_json)(results, model)
+            pieces = documents.as_coco(results_of(job), self._ids)
+        elif self.format == "geojson":
+            pieces = documents.as_geojson(results_of(job), provenance_of(job, with_area=True).as_json())
+        else:
+            model = job.detector.student(job.options.size).model
+            pieces = documents.as_json(results_of(job), model, job.detector.threshold(job.options))
+        return chain(pieces, [b"\n"])
 
-    def write(self, job: Job) -> None:
-        """Nothing is written if no image gave a result."""
-        rest = job.results()
-        if (first := next(rest, None)) is None:
-            return
-        results = chain([first], rest)
-        if self.format == "picture":
-            for header, _, batches in results:
-                write_picture(
-                    job.current_image(),
-                    replace(header, detections=list(chain(*batches))),
-                    self._pictures[str(header.name)],
-                )
-            return
-        scratch = job.scratch / f"output.{self.format}"
-        if self.count_by or (self.is_map and self.format != "geojson"):
-            self._write_layer(job, results, first, scratch)
-        else:
-            with scratch.open("wb") as file:
-                file.writelines(chain(self._document(job, results), [b"\n"]))
-        if self.path:
-            self._check_no_layer_is_lost()  # A long job leaves time to add one.
-            deliver(scratch, self.path)
-        else:
-            with scratch.open("rb") as file:
+    def _deliver(self, job: Job, finished: Path) -> None:
+        if not self.path:
+            with finished.open("rb") as file:
                 shutil.copyfileobj(file, sys.stdout.buffer)
+        elif self.is_map:
+            self._check_no_layer_is_lost()  # A long job leaves time to add one.
+            if kept := deliver_layer(finished, self.path):
+                job.console.say(f"{self.path} may have been edited since it was written, so it is kept as {kept}.")
+        else:
+            deliver(finished, self.path)

@@ -4,7 +4,7 @@ import csv
 import json
 import math
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
@@ -23,6 +23,7 @@ from skydew.errors import InvalidValueError, SkydewError
 
 # A spreadsheet would run a cell that starts with one of these.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_CHECKED_AT_ONCE = 1_000_000
 
 
 class Rows(NamedTuple):
@@ -44,6 +45,8 @@ class Table(NamedTuple):
     first: Rows
     """It gives the columns, and may be empty."""
     rest: Iterable[Rows] = ()
+    metadata: Mapping[str, str] = {}
+    """Of the whole layer. CSV has no place for it but every row."""
 
     def batches(self) -> Iterable[Rows]:
         return chain([self.first], self.rest)
@@ -71,10 +74,23 @@ def check_holds_only(layer: str, geopackage: Path) -> None:
         raise InvalidValueError(f"{fault}; choose another --output")
 
 
-def _write_geopackage(table: Table, path: Path) -> None:
+def _check_whole(path: Path, layer: str, rows: int, indexed: bool) -> None:
+    """Read a layer back. On a full disk, GDAL may lose the end of a file, or its index, without a word."""
+    info = pyogrio.read_info(path, layer)
+    read = sum(
+        len(pyogrio.read_bounds(path, layer, skip_features=first, max_features=_CHECKED_AT_ONCE)[0])
+        for first in range(0, rows, _CHECKED_AT_ONCE)
+    )
+    if read != rows or (indexed and rows and not info["capabilities"]["fast_spatial_filter"]):
+        raise DataLayerError("it does not read back whole")
+
+
+def add_to_geopackage(table: Table, path: Path) -> int:
+    """Write a table as a layer of a new or existing GeoPackage. Gives its number of rows."""
     names: list[str] = []
     for name in table.first.columns:
         names.append(unused(name, names))
+    written = 0
     for index, (shapes, columns) in enumerate(table.batches()):
         pyogrio.raw.write(
             path,
@@ -88,21 +104,35 @@ def _write_geopackage(table: Table, path: Path) -> None:
             crs=table.crs.to_wkt(),
             promote_to_multi=table.geometry_type.startswith("Multi"),
             append=index > 0,
+            layer_metadata=None if index else dict(table.metadata) or None,
             # Older GDALs warn of 1.4.
-            dataset_options=None if index else {"VERSION": "1.2"},
+            dataset_options=None if path.exists() else {"VERSION": "1.2"},
             layer_options=None if index else {"FID": unused("fid", names), "GEOMETRY_NAME": unused("geom", names)},
         )
+        written += len(shapes)
+    _check_whole(path, table.name, written, indexed=True)
+    if dict(table.metadata).keys() - (pyogrio.read_info(path, table.name)["layer_metadata"] or {}).keys():
+        raise DataLayerError("its metadata does not read back")
+    return written
 
 
 def _write_flatgeobuf(table: Table, path: Path) -> None:
     """It cannot be appended to, so it is streamed from a GeoPackage."""
-    _write_geopackage(table, staged := path.with_name("staged.gpkg"))
+    rows = add_to_geopackage(table, staged := path.with_name("staged.gpkg"))
+    # Its index has no place for a feature without a shape.
+    indexed = bool(shapely.get_num_coordinates(table.first.shapes).all())
     with pyogrio.raw.open_arrow(staged) as (meta, stream):
-        described = {key: meta[key] for key in ("geometry_name", "geometry_type", "crs")}
-        # Its index has no place for a feature without a shape.
-        options = {"SPATIAL_INDEX": "YES" if shapely.get_num_coordinates(table.first.shapes).all() else "NO"}
-        pyogrio.raw.write_arrow(stream, path, table.name, "FlatGeobuf", layer_options=options, **described)
+        pyogrio.raw.write_arrow(
+            stream,
+            path,
+            table.name,
+            "FlatGeobuf",
+            layer_options={"SPATIAL_INDEX": "YES" if indexed else "NO"},
+            layer_metadata=dict(table.metadata) or None,
+            **{key: meta[key] for key in ("geometry_name", "geometry_type", "crs")},
+        )
     staged.unlink()
+    _check_whole(path, table.name, rows, indexed)
 
 
 def _write_geoparquet(table: Table, path: Path) -> None:
@@ -115,7 +145,7 @@ def _write_geoparquet(table: Table, path: Path) -> None:
     kinds = {
         n: pa.string() if c.dtype == object else pa.from_numpy_dtype(c.dtype) for n, c in table.first.columns.items()
     }
-    schema = pa.schema(kinds | {geometry: pa.binary()}, {"geo": json.dumps(geo)})
+    schema = pa.schema(kinds | {geometry: pa.binary()}, {"geo": json.dumps(geo), "skydew": json.dumps(table.metadata)})
     with ParquetWriter(path, schema, compression="zstd") as writer:
         for shapes, columns in table.batches():
             pairs = zip([*columns.values(), shapely.to_wkb(shapes)], schema.types, strict=True)
@@ -131,7 +161,7 @@ def _as_text(cell: Any) -> Any:
 def _write_csv(table: Table, path: Path) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        added = (unused(name, table.first.columns) for name in ("centre_x", "centre_y", "WKT"))
+        added = (unused(name, table.first.columns) for name in ("centre_x", "centre_y", "WKT", *table.metadata))
         writer.writerow([*map(_as_text, table.first.columns), *added])
         for rows in table.batches():
             centres, digits = shapely.centroid(rows.shapes), 8 if table.crs.is_geographic else 3
@@ -141,7 +171,8 @@ def _write_csv(table: Table, path: Path) -> None:
                 strict=True,
             )
             writer.writerows(
-                [*map(_as_text, cells), *place] for cells, place in zip(rows.records(), places, strict=True)
+                [*map(_as_text, cells), *place, *map(_as_text, table.metadata.values())]
+                for cells, place in zip(rows.records(), places, strict=True)
             )
 
 
@@ -155,11 +186,11 @@ def _write_geojson(table: Table, path: Path) -> None:
         for rows in table.batches()
         for shape, cells in zip(shapely.to_geojson(shapely.orient_polygons(rows.shapes)), rows.records(), strict=True)
     ]
-    path.write_bytes(msgspec.json.encode({"type": "FeatureCollection", "features": features}) + b"\n")
+    path.write_bytes(msgspec.json.encode({"type": "FeatureCollection", **table.metadata, "features": features}) + b"\n")
 
 
-_WRITERS: dict[str, Callable[[Table, Path], None]] = {
-    "gpkg": _write_geopackage,
+_WRITERS: dict[str, Callable[[Table, Path], object]] = {
+    "gpkg": add_to_geopackage,
     "fgb": _write_flatgeobuf,
     "parquet": _write_geoparquet,
     "csv": _write_csv,
@@ -172,7 +203,7 @@ def write_table(table: Table, format: str, path: Path) -> None:
     try:
         _WRITERS[format](table, path)
     except (DataSourceError, DataLayerError) as error:
-        raise SkydewError(f"the layer cannot be written: {error}") from error
+        raise SkydewError(f"the layer cannot be written ({error}); is the disk full?") from error
 
 
 def joined(batches: Iterable[Rows], least: int = 4000) -> Iterable[Rows]:

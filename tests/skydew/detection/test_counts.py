@@ -16,7 +16,7 @@ from rasterio.warp import transform
 from skydew.detection.geography.footprints import footprints
 from skydew.detection.geography.georeference import WGS84, Placement
 from skydew.detection.geography.vectors import Layer
-from skydew.detection.outputs.layers import counts
+from skydew.detection.outputs.counts import counts
 from skydew.detection.outputs.tables import write_table
 from skydew.detection.results import Detection, ImageResult, StreamedResult
 

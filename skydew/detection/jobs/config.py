@@ -1,0 +1,48 @@
+"""What all of a job's tasks share."""
+
+import hashlib
+from typing import Any, NamedTuple
+
+import shapely
+
+from skydew.bundle import Bundle, Device, Manifest, Precision, Size
+from skydew.detection.geography.vectors import Layer
+from skydew.detection.options import DetectOptions
+
+# Stored records name their model by a hash of these fields. Any later field changes `version`, which is among them.
+_HASHED_STUDENT = ("graphs", "score_threshold", "preprocessing", "accuracy", "latency")
+_HASHED = ("format_version", "task", "name", "version", "checksums", "classes", "category_ids", "training_data")
+
+
+def _model_hash(manifest: Manifest) -> str:
+    fields: dict[str, Any] = dict.fromkeys((*_HASHED, *_HASHED_STUDENT, "features", "distribution"), True)
+    fields["light"] = set(_HASHED_STUDENT)
+    fields["object_sizes"] = {"__all__": {"pixels", "metres"}}
+    return hashlib.sha256(manifest.model_dump_json(include=fields).encode()).hexdigest()
+
+
+def _layer_hash(layer: Layer) -> str:
+    shapes = shapely.to_wkb(shapely.geometrycollections(layer.shapes))
+    return hashlib.sha256(shapes + layer.crs.to_wkt().encode()).hexdigest()
+
+
+class JobConfig(NamedTuple):
+    """The model and the options of a job. It is pickled for workers on other machines."""
+
+    bundle: Bundle
+    device: Device
+    options: DetectOptions
+    aoi: Layer | None = None
+    mosaic: bool = False
+    needs_map: bool = False
+    """Whether an image without georeferencing is a fault."""
+
+    def settings(self, size: Size, precision: Precision) -> dict[str, object]:
+        """All that must be the same for a job to go on from earlier work."""
+        return self.options.model_dump() | {
+            "format": "geojson" if self.needs_map else "json",
+            "model": (_model_hash(self.bundle.manifest), precision),
+            "size": size,
+            "aoi": _layer_hash(self.aoi) if self.aoi else None,
+            "mosaic": self.mosaic,
+        }

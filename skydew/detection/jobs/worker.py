@@ -1,0 +1,116 @@
+"""Carrying out a job's tasks."""
+
+import copy
+import threading
+import weakref
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from skydew.detection.detector import Detector
+from skydew.detection.geography.georeference import Placement, placing_advice
+from skydew.detection.imagery.image import Image, Rendering
+from skydew.detection.imagery.nodata_area import nodata_area
+from skydew.detection.jobs.config import JobConfig
+from skydew.detection.jobs.inputs import printable
+from skydew.detection.jobs.mosaic import Mosaic
+from skydew.detection.jobs.mosaic_image import MosaicImage
+from skydew.detection.jobs.planned_image import PlannedImage
+from skydew.detection.jobs.tasks import Header, HeaderTask, Input, Task, TaskResult, TileResult, TileTask, name_of
+from skydew.detection.objects.tiling import Tile, Tiling
+from skydew.detection.scales.planning import Ground
+from skydew.errors import InvalidValueError, SkydewError, naming
+
+# A tile of a mosaic may touch three rows of three files.
+_KEPT_OPEN = 9
+# The stretch of a part of an image is measured on at most so many windows of this side.
+_STRETCH_WINDOWS, _STRETCH_SIDE = 400, 1024
+
+
+class Worker:
+    """Runs tasks. Threads may share one. It keeps the last few files open."""
+
+    def __init__(self, config: JobConfig, detector: Detector | None = None) -> None:
+        self._config = config
+        self._options = config.options
+        self._detector = detector or Detector(config.bundle, config.device)
+        self._scanner = self._detector.student(config.options.size).scanner
+        self._open: dict[str, Image] = {}
+        self._lock = threading.Lock()
+
+    def run(self, tasks: Sequence[Task]) -> list[TaskResult]:
+        """A fault in an image becomes its task's result, so that the other images go on."""
+        results = []
+        for task in tasks:
+            try:
+                results.append(self._search_tile(task) if isinstance(task, TileTask) else self._read_header(task))
+            except SkydewError as fault:
+                results.append(TaskResult(task.key, fault=str(fault)))
+        return results
+
+    def image(self, source: Input, value_range: tuple[float, float] | None) -> Image:
+        """An open image with the given stretch. The worker closes it."""
+        if isinstance(source, Mosaic):
+            value_range = value_range or self._options.value_range or self._detector.learnt.value_range
+            return MosaicImage(source, self._kept_open, Rendering(None, value_range))
+        image = self._kept_open(source)
+        image.value_range = value_range
+        return image
+
+    def _kept_open(self, file: str) -> Image:
+        with self._lock:
+            if file not in self._open:
+                stack = ExitStack()
+                scene = stack.enter_context(self._detector.open(file, printable(file), self._options))
+                self._open[file] = copy.copy(scene.image)
+                # A thread may still be reading one that is dropped from here, so it closes when the last lets go.
+                weakref.finalize(self._open[file], stack.close)
+            image = self._open.pop(file)
+            self._open[file] = image
+            if len(self._open) > _KEPT_OPEN:
+                least_recent = next(iter(self._open))
+                del self._open[least_recent]
+        return image
+
+    def _scan(self, image: Image, scale: float, tile: Tile, threshold: float) -> TileResult:
+        patch = image.read_resampled(*tile)
+        if patch.is_nodata:
+            return TileResult(scale, tile.window, None)
+        found = self._scanner.scan_patch(patch, tile, threshold, self._options.oriented, self._options.views)
+        return TileResult(scale, tile.window, found, nodata_area(patch.valid, tile.window))
+
+    def _search_tile(self, task: TileTask) -> TaskResult:
+        image = self.image(task.source, task.value_range)
+        with naming(name_of(task.source)):
+            tile = self._scan(image, task.scale, task.tile, task.threshold)
+        return TaskResult(task.key, tiles=[tile], warnings=list(image.warnings))
+
+    def _read_header(self, task: HeaderTask) -> TaskResult:
+        name = name_of(task.source)
+        if isinstance(task.source, Mosaic):
+            with naming(name):
+                return self._describe(task, self.image(task.source, None), task.source.placement, task.source.ground)
+        with self._detector.open(task.source, name, self._options) as scene, naming(name):
+            if self._config.needs_map and not scene.placement:
+                advice = placing_advice(scene.image.source.placement())
+                raise InvalidValueError(f"a map's format needs georeferencing; {advice}")
+            return self._describe(task, scene.image, scene.placement, scene.ground)
+
+    def _describe(
+        self, task: HeaderTask, image: Image, placement: Placement | None, ground: Ground | None
+    ) -> TaskResult:
+        plain = placement.to_plain() if placement else None
+        header = Header(image.width, image.height, image.source.dtype.name, plain, None, image.warnings, ground)
+        if task.is_part:
+            return TaskResult(task.key, header)
+        planned = PlannedImage(task.key, task.source, header, self._config, self._detector)
+        if planned.area is None:
+            image.measure_range()
+        elif windows := list(Tiling.of(image.width, image.height, 1, _STRETCH_SIDE).windows(planned.area)):
+            image.measure_range(windows=windows[:: 1 + len(windows) // _STRETCH_WINDOWS])
+        header.value_range = image.value_range
+        threshold = self._detector.threshold(self._options)
+        tiles = [
+            self._scan(image, tiling.scale, tiling.tile(window), threshold)
+            for tiling, window in planned.windows(single=True)
+        ]
+        return TaskResult(task.key, header, tiles)

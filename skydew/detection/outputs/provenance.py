@@ -1,0 +1,79 @@
+"""What an output records of how it was made."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from skydew.detection.geography.area_union import AreaUnion
+from skydew.detection.geography.georeference import WGS84
+from skydew.detection.geography.vectors import on_map
+from skydew.detection.jobs.job import Job
+from skydew.detection.jobs.results import searched_parts
+from skydew.detection.results import DetectorId
+from skydew.errors import InvalidValueError
+
+# In an image's pixels: the searched area's outline may be this far off.
+_TOLERANCE = 4
+# A larger outline is left out, as an attribute of megabytes would slow every program that opens the layer.
+_MOST_POINTS = 50_000
+
+
+class Provenance(NamedTuple):
+    model: DetectorId
+    score_threshold: float
+    scales: list[float]
+    views: int
+    classes: list[str]
+    """Those that were searched for."""
+    searched: BaseGeometry | None
+    """The ground that was searched and had data, in longitude and latitude."""
+
+    def brief(self) -> dict[str, str]:
+        """As text, short enough for every row of a format that has no other place for it."""
+        return {
+            "model": self.model.name,
+            "version": self.model.version,
+            "score_threshold": f"{self.score_threshold:g}",
+            "scales": ",".join(f"{scale:g}" for scale in self.scales),
+        }
+
+    def as_text(self) -> dict[str, str]:
+        """For a layer's metadata."""
+        text = self.brief() | {"size": self.model.size, "views": str(self.views), "classes": ",".join(self.classes)}
+        return text | ({"searched": shapely.to_wkt(self.searched, 8)} if self.searched else {})
+
+    def as_json(self) -> dict[str, Any]:
+        """For the members of a GeoJSON collection. The area is text, or a GIS might take it for the only feature."""
+        return self._asdict() | {"searched": self.as_text().get("searched")}
+
+
+def _searched_ground(job: Job) -> BaseGeometry | None:
+    ground = AreaUnion()
+    with suppress(InvalidValueError):  # A local grid has no longitudes.
+        for image in job.images():
+            area = shapely.union_all(list(searched_parts(job, image))).simplify(_TOLERANCE)
+            if image.placement and not area.is_empty:
+                ground.add(on_map(area, image.placement, WGS84)[0])
+            if ground.points > _MOST_POINTS:
+                return None
+        return ground.whole()
+    return None
+
+
+def provenance_of(job: Job, with_area: bool) -> Provenance:
+    scales = set[float]()
+    labels = set[int]()
+    wanted = job.options.classes or job.detector.classes
+    for image in job.images():
+        scales.update(image.plan.scales)
+        labels.update(label for label in range(len(job.detector.classes)) if image.plan.takes(label))
+    return Provenance(
+        job.detector.student(job.options.size).model,
+        job.detector.threshold(job.options),
+        sorted(scales, reverse=True),
+        job.options.views,
+        [name for label, name in enumerate(job.detector.classes) if label in labels and name in wanted],
+        _searched_ground(job) if with_area else None,
+    )

@@ -1,0 +1,106 @@
+"""The fewest scales that bring each class into the range in which the model works."""
+
+import math
+from collections.abc import Iterable, Sequence
+from statistics import geometric_mean
+from typing import NamedTuple
+
+import numpy as np
+
+from skydew.detection.objects.search import ANY_LENGTH, Range
+from skydew.detection.scales.sizes import ClassSize, middle
+
+LARGEST_SCALE = 3.0
+"""Enlarging by more shows no more detail, only larger pixels."""
+TRIAL_SCALES = (2.0, 1.0, 0.5)
+"""For an image of unknown resolution."""
+
+# How far from its one resolution a class may be searched.
+_RESOLUTION_TOLERANCE = 1.1
+# The image is not resampled at all if that suits every class, and is within this factor of the best scale.
+_NEAR_ONE = 1.3
+# Two scales share the lengths within this factor of their boundary, as each measures an object a little differently.
+_SHARED = 1.4
+_MOST_SCALES_FOR_A_CLASS = 3
+
+Choice = dict[float, dict[int, Range]]
+"""For each scale, the classes that are taken from it, and at which lengths in the image's pixels."""
+
+
+class Need(NamedTuple):
+    """A class, or a part of its lengths, with the scales that suit it."""
+
+    label: int
+    scales: Range
+    lengths: Range = ANY_LENGTH
+
+
+def need_of_resolution(label: int, trained_at: float, resolution: float) -> Need:
+    """Resample to the resolution that a class was learnt at."""
+    scale = resolution / trained_at
+    return Need(label, (scale / _RESOLUTION_TOLERANCE, scale * _RESOLUTION_TOLERANCE))
+
+
+def shortest_seen(size: ClassSize, resolution: float) -> float:
+    """In metres, at the largest scale."""
+    return size.working[0] / LARGEST_SCALE * resolution
+
+
+def needs_of(size: ClassSize, metres: Range, resolution: float) -> list[Need]:
+    """Divide a class's lengths into as few bands as each fit its working range. It has none if it is too small."""
+    # A search for only the very longest of a class would cost much, and find mostly false ones.
+    if shortest_seen(size, resolution) > max(middle(metres), metres[1] / 2):
+        return []
+    if size.resolution:
+        return [need_of_resolution(size.label, size.resolution, resolution)]
+    least, most = size.working
+    shortest = max(metres[0], shortest_seen(size, resolution)) / resolution
+    longest = metres[1] / resolution
+    count = math.ceil(math.log(longest / shortest) / math.log(max(most / least, _SHARED)))
+    edges = np.geomspace(shortest, longest, min(max(count, 1), _MOST_SCALES_FOR_A_CLASS) + 1).tolist()
+    # Objects beyond the usual lengths are still taken, from the first and last bands.
+    bounds = [0.0, *edges[1:-1], math.inf]
+    needs = []
+    for band in range(len(edges) - 1):
+        low, high = sorted((least / edges[band], most / edges[band + 1]))
+        needs.append(Need(size.label, (low, high), (bounds[band] / _SHARED, bounds[band + 1] * _SHARED)))
+    return needs
+
+
+def _scale_for(group: Sequence[Need]) -> float:
+    """The scale that suits all of a group, and lies nearest to the middle of what each wants."""
+    low = max(need.scales[0] for need in group)
+    high = min(need.scales[1] for need in group)
+    best = min(max(geometric_mean(middle(need.scales) for need in group), low), high)
+    if low <= 1 <= high and 1 / _NEAR_ONE <= best <= _NEAR_ONE:
+        return 1.0
+    # Rounded, so that files of nearly one resolution are searched alike.
+    return min(float(f"{best:.2g}"), LARGEST_SCALE)
+
+
+def fewest_scales(needs: Iterable[Need]) -> Choice:
+    """Group the needs that one scale can serve. Taking them from the most demanding down gives the fewest groups."""
+    groups: list[list[Need]] = []
+    for need in sorted(needs, key=lambda need: -need.scales[0]):
+        if groups and need.scales[1] >= min(groups[-1][0].scales[0], LARGEST_SCALE):
+            groups[-1].append(need)
+        else:
+            groups.append([need])
+    choice: Choice = {}
+    for group in groups:
+        taken = choice.setdefault(_scale_for(group), {})
+        for label, _, (least, most) in group:
+            others = taken.get(label, (least, most))
+            taken[label] = min(least, others[0]), max(most, others[1])
+    return choice
+
+
+def trial_lengths(working: Range | None, scale: float) -> Range:
+    """The lengths that one of the trial scales suits. The outer scales also take what no scale suits."""
+    if working is None:
+        return ANY_LENGTH
+    # No length may fall between two scales, however narrow the working range is.
+    least = min(working[0], middle(working) / 2)
+    most = max(working[1], middle(working) * 2)
+    is_largest, is_smallest = scale == max(TRIAL_SCALES), scale == min(TRIAL_SCALES)
+    return 0.0 if is_largest else least / scale, math.inf if is_smallest else most / scale

@@ -1,0 +1,141 @@
+"""From an image's resolution and the options to the searches that are made of it."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from shapely.geometry.base import BaseGeometry
+
+from skydew.answers import Notice
+from skydew.bundle import Manifest
+from skydew.detection.objects.search import ANY_LENGTH, SQUARE, Search, Squeeze
+from skydew.detection.options import DetectOptions
+from skydew.detection.scales import advice, choice
+from skydew.detection.scales.sizes import ClassSize, class_sizes
+
+# Pixels count as square, and two resolutions as the same, within this share.
+_ALIKE = 0.05
+
+
+class Ground(NamedTuple):
+    """The size of an image's pixels on the ground."""
+
+    resolution: float
+    """Metres along a pixel's longer side."""
+    squeeze: Squeeze = SQUARE
+
+    @classmethod
+    def of_sides(cls, across: float, down: float) -> Self | None:
+        """From the metres of a step in x and in y. None where a grid has no extent."""
+        if not (across > 0 and down > 0):
+            return None
+        if math.isclose(across, down, rel_tol=_ALIKE):
+            return cls(math.sqrt(across * down))
+        longer = max(across, down)
+        return cls(longer, (round(across / longer, 3) or 0.001, round(down / longer, 3) or 0.001))
+
+
+class Zone(NamedTuple):
+    """The part of a mosaic whose files have one resolution."""
+
+    pixel_side: float
+    """Of its files' pixels, in the mosaic's."""
+    area: BaseGeometry | None
+    """In the mosaic's pixels. None is all of it."""
+
+    def on_mosaic(self, search: Search) -> Search:
+        """A search of its files' pixels, as one of the mosaic's."""
+        side = self.pixel_side
+        lengths = {label: (least * side, most * side) for label, (least, most) in (search.lengths or {}).items()}
+        return Search(float(f"{search.scale / side:.4g}"), search.squeeze, lengths, self.area)
+
+
+class Plan(NamedTuple):
+    """The searches of one image."""
+
+    searches: list[Search]
+    warnings: list[Notice]
+    resolution: float | None = None
+
+    @property
+    def scales(self) -> list[float]:
+        return list(dict.fromkeys(search.scale for search in self.searches))
+
+    def takes(self, label: int) -> bool:
+        """Whether a class is looked for at all."""
+        return any(search.takes(label) for search in self.searches)
+
+    def work(self, pixels: int) -> float:
+        """The pixels that the network sees, as a multiple of an image's own."""
+        return sum(
+            search.scale**2 * math.prod(search.squeeze) * (1 if search.area is None else search.area.area / pixels)
+            for search in self.searches
+        )
+
+
+class Planner:
+    """Plans the searches of one bundle."""
+
+    def __init__(self, manifest: Manifest, auto_by_default: bool = True) -> None:
+        self._classes = manifest.classes or []
+        self._sizes = {size.label: size for size in class_sizes(manifest)}
+        self._trained_at: float | None = manifest.preprocessing.get("ground_resolution")
+        self._auto_by_default = auto_by_default
+
+    def plan(self, ground: Ground | None, options: DetectOptions) -> Plan:
+        """`ground` is what the image's georeferencing says, if anything."""
+        warnings = []
+        if options.resolution and ground is None:
+            ground = Ground(options.resolution)
+        elif options.resolution and ground and not math.isclose(options.resolution, ground.resolution, rel_tol=_ALIKE):
+            warnings.append(advice.resolution_ignored(ground.resolution))
+        labels = [self._classes.index(name) for name in options.classes or self._classes]
+        sizes = [self._sizes[label] for label in dict.fromkeys(labels) if label in self._sizes]
+        resolution, squeeze = ground or (None, SQUARE)
+
+        if options.scale == "auto" or (options.scale is None and resolution and self._auto_by_default):
+            chosen = self._choose(labels, resolution, tries_scales=options.scale == "auto")
+            searches = [Search(scale, squeeze, chosen[scale]) for scale in sorted(chosen, reverse=True)]
+            missed = advice.too_coarse(sizes, resolution) if resolution else None
+        else:
+            scales = list(dict.fromkeys(options.scale or [1.0]))
+            # Scales that the caller gives apply to the stored pixels, as they always have.
+            if options.scale and squeeze != SQUARE:
+                warnings.append(advice.not_square(squeeze))
+                squeeze = SQUARE
+            searches = [Search(scale, squeeze) for scale in scales]
+            missed = advice.misfits(sizes, resolution, scales) if resolution else None
+        return Plan(searches, [*warnings, missed] if missed else warnings, resolution)
+
+    def plan_zones(self, ground: Ground, zones: Sequence[Zone], options: DetectOptions) -> Plan:
+        """Search each zone of a mosaic as its own resolution needs. Given scales apply to the mosaic's grid."""
+        if isinstance(options.scale, list):
+            return self.plan(ground, options)
+        searches: list[Search] = []
+        messages: dict[str, list[str]] = {}
+        for zone in zones:
+            own = self.plan(ground._replace(resolution=ground.resolution * zone.pixel_side), options)
+            searches += map(zone.on_mosaic, own.searches)
+            for notice in own.warnings:
+                messages.setdefault(notice.code, []).append(notice.message)
+        return Plan(searches, [Notice(code, "; ".join(each)) for code, each in messages.items()], ground.resolution)
+
+    def _needs(self, label: int, size: ClassSize | None, resolution: float | None) -> list[choice.Need] | None:
+        """None where the class's length in this image cannot be known."""
+        if resolution and size and size.metres:
+            return choice.needs_of(size, size.metres, resolution)
+        # The first release recorded only the resolution of the training images.
+        if resolution and self._trained_at and not self._sizes:
+            return [choice.need_of_resolution(label, self._trained_at, resolution)]
+        return None
+
+    def _choose(self, labels: list[int], resolution: float | None, tries_scales: bool) -> choice.Choice:
+        """A class of unknown length is searched at the trial scales, or else at 1."""
+        needs = {label: self._needs(label, self._sizes.get(label), resolution) for label in labels}
+        chosen = choice.fewest_scales(need for own in needs.values() for need in own or ())
+        for label in (label for label, own in needs.items() if own is None):
+            working = self._sizes[label].working if label in self._sizes else None
+            for scale in choice.TRIAL_SCALES if tries_scales else (1.0,):
+                lengths = choice.trial_lengths(working, scale) if tries_scales else ANY_LENGTH
+                chosen.setdefault(scale, {})[label] = lengths
+        return chosen

@@ -1,0 +1,46 @@
+"""What a bundle knows of a class's size."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from skydew.bundle import Manifest, ObjectSizes
+from skydew.detection.objects.search import Range
+
+# Training zooms its crops by about this much. It widens the labels' lengths where no working range was measured.
+_TRAINING_ZOOM = 1.3
+
+
+def middle(span: Range) -> float:
+    """The geometric mean, since sizes and scales differ by factors."""
+    return math.sqrt(span[0] * span[1])
+
+
+class ClassSize(NamedTuple):
+    """A class whose size in pixels is known."""
+
+    label: int
+    name: str
+    working: Range
+    """The lengths at which the model finds it, in pixels at a scale of 1."""
+    metres: Range | None
+    """Its usual lengths on the ground."""
+    resolution: float | None
+    """The metres a pixel at which it is best searched, where that is known to be one value."""
+
+
+def _class_size(label: int, name: str, sizes: ObjectSizes) -> ClassSize:
+    if sizes.working:
+        return ClassSize(label, name, sizes.working, sizes.metres, sizes.resolution)
+    # Earlier releases measured no working range, so only the labels' typical length is trusted.
+    working = sizes.pixels[0] / _TRAINING_ZOOM, sizes.pixels[1] * _TRAINING_ZOOM
+    typical = middle(sizes.metres) / middle(sizes.pixels) if sizes.metres else None
+    return ClassSize(label, name, working, sizes.metres, sizes.resolution or typical)
+
+
+def class_sizes(manifest: Manifest) -> Iterator[ClassSize]:
+    """Those of a bundle's classes that have one."""
+    known = manifest.object_sizes or {}
+    for label, name in enumerate(manifest.classes or ()):
+        if name in known:
+            yield _class_size(label, name, known[name])
