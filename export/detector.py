@@ -1,7 +1,7 @@
 """Exporting a detector."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -27,11 +27,21 @@ from skydew.models.detector.object_sizes import ground_resolution, kept_sizes, o
 from skydew.models.detector.recipe import DetectorRecipe
 from skydew.models.detector.scoring import evaluate
 from skydew.models.detector.sources import Sources
+from skydew.models.detector.threshold import Purpose, choose_threshold
+from skydew.models.detector.trained_on import record_of
 from skydew.models.detector.training import torch_scanner
 from skydew.models.detector.working_range import working_ranges
 
 _CALIBRATION_CROPS = 64
 _COMPARED_SIZES = ((32, 32), (320, 320), (96, 448), (640, 352))
+
+
+class Choices(NamedTuple):
+    """What the person who exports decides."""
+
+    int8: bool = True
+    purpose: Purpose = "auto"
+    score_threshold: float | None = None
 
 
 def _around_an_object(image: LabelledImage, width: int, height: int) -> Pixels:
@@ -70,7 +80,7 @@ def graph_of(folded: FoldedDetector) -> bytes:
 
 
 def _build_student(
-    student: DetectorNetwork, recipe: DetectorRecipe, sources: Sources, resolution: float | None, int8: bool
+    student: DetectorNetwork, recipe: DetectorRecipe, sources: Sources, resolution: float | None, choices: Choices
 ) -> Built:
     classes, validation, folded = sources.classes, sources.validation, FoldedDetector(student)
     preprocessing = ImagePreprocessing(
@@ -93,7 +103,7 @@ def _build_student(
     scores = evaluate(scanner, validation, len(classes))
     checks.check_finds_something(scores.at(scores.best_threshold())["F1"])
 
-    if int8:
+    if choices.int8:
         crops = Batches(recipe.model_copy(update={"network": student.architecture}), sources, range(0))
         int8_graph = quantise(float_graph, crops.pixels(0, _CALIBRATION_CROPS).numpy())
         checks.check_provenance(int8_graph, folded)
@@ -104,8 +114,9 @@ def _build_student(
         checks.check_finds_something(scores.at(scores.best_threshold())["F1"])
         print(f"AP on {len(validation)} validation images: {float_ap:.4f} in float, {int8_ap:.4f} in int8")
 
-    built.described |= {"accuracy": scores.summary(), "score_threshold": scores.best_threshold()}
-    print(f"Default score threshold, at the best F1: {scores.best_threshold()}")
+    threshold = choose_threshold(scores, choices.purpose, choices.score_threshold)
+    built.described |= {"accuracy": scores.summary(), "score_threshold": threshold.value}
+    print(threshold.explanation)
     busiest, detector = max(validation, key=lambda image: len(image.boxes)), loaded()
     tile = simplejpeg.encode_jpeg(_around_an_object(busiest, REFERENCE_SIDE, REFERENCE_SIDE), 90)
     built.reference_request = lambda: msgspec.json.encode(detector.detect(tile))
@@ -113,13 +124,13 @@ def _build_student(
 
 
 def build(
-    checkpoints: dict[Size, Checkpoint], recipe: DetectorRecipe, int8: bool
+    checkpoints: dict[Size, Checkpoint], recipe: DetectorRecipe, choices: Choices
 ) -> tuple[dict[Size, Built], dict[str, Any]]:
     """The checked students, and the manifest's other fields."""
     sources = Sources.read(recipe, checkpoints["standard"].learned["classes"])
     resolution = recipe.data.ground_resolution or ground_resolution(sources.training[0].images)
     students = {
-        size: _build_student(DetectorNetwork.from_checkpoint(checkpoint), recipe, sources, resolution, int8)
+        size: _build_student(DetectorNetwork.from_checkpoint(checkpoint), recipe, sources, resolution, choices)
         for size, checkpoint in checkpoints.items()
     }
     bundle = assemble(students, task="detector", name=recipe.name, classes=sources.classes)
@@ -129,4 +140,4 @@ def build(
         print(f"{sources.classes[label]} is found at {least:g} to {most:g} px")
     sizes = kept_sizes(recipe, sources.unlabelled, scanner.preprocessing.input_scale)
     sizes |= object_sizes(sources, recipe.data, working)
-    return students, {"classes": sources.classes, "category_ids": sources.category_ids, "object_sizes": sizes}
+    return students, {"classes": sources.classes, "category_ids": sources.category_ids, "object_sizes": sizes, "trained_on": record_of(sources.training_images)}

@@ -12,6 +12,7 @@ from skydew.export.writing import Built, assemble, write_bundle
 from skydew.models.ancestry import origins_of, training_data
 from skydew.models.checkpoint import STUDENT_FILES, Checkpoint
 from skydew.models.detector.recipe import DetectorRecipe
+from skydew.models.detector.threshold import Purpose
 from skydew.models.training import parse_recipe, read_document
 
 
@@ -49,6 +50,8 @@ def export_bundle(
     int8: bool = True,
     keep_student: bool = False,
     overrides: Sequence[str] = (),
+    purpose: Purpose = "auto",
+    score_threshold: float | None = None,
 ) -> None:
     paths: dict[Size, Path] = {"standard": path, "light": light} if light else {"standard": path}
     checkpoints = {size: _student_in(each) for size, each in paths.items()}
@@ -62,7 +65,9 @@ def export_bundle(
     recipe = parse_recipe(standard.recipe, recipe_file or path, overrides)
     standard.recipe = recipe.model_dump(mode="json")
     if isinstance(recipe, DetectorRecipe):
-        students, shared = detector.build(checkpoints, recipe, int8)
+        students, shared = detector.build(checkpoints, recipe, detector.Choices(int8, purpose, score_threshold))
+    elif purpose != "auto" or score_threshold is not None:
+        raise InvalidValueError("--purpose and --score-threshold are for detectors")
     else:
         students, shared = ranker.build(standard, recipe)
     _measure(students, budget_ms)

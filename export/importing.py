@@ -1,18 +1,22 @@
 """`skydew import`: a bundle of a detector that Ultralytics exported as ONNX. It needs no torch."""
 
 import ast
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 
 from skydew.bundle import ImagePreprocessing, UltralyticsLayout
 from skydew.detection.detector import Detector
+from skydew.detection.objects.ultralytics import letterboxed
 from skydew.errors import InvalidValueError, naming
 from skydew.export.writing import Built, assemble, write_bundle
 from skydew.runtime import session_options
 
 _THRESHOLD = 0.25
+_IS_DETR = "is RT-DETR, or another model whose output is not a YOLO's; only YOLO detection and OBB can be imported"
 
 
 def _literal(metadata: dict[str, str], key: str, default: str = "None") -> Any:
@@ -43,13 +47,50 @@ def _layout(session: onnxruntime.InferenceSession, metadata: dict[str, str], cla
         raise InvalidValueError(f"takes {image.shape[0]} images of {image.type}; export it with batch=1 and half=False")
     if not (isinstance(size, list | tuple) and len(size) == 2 and all(isinstance(n, int) and n > 0 for n in size)):
         raise InvalidValueError("its metadata's imgsz is not a height and a width")
-    arguments, oriented = _literal(metadata, "args", "{}"), metadata["task"] == "obb"
-    end_to_end = bool(_literal(metadata, "end2end") or (isinstance(arguments, dict) and arguments.get("nms")))
-    axis, columns = (2, 6 + oriented) if end_to_end else (1, 4 + classes + oriented)
-    if len(shape) != 3 or (isinstance(shape[axis], int) and shape[axis] != columns):
+    # Older releases record no head, but their description names the model.
+    if "RTDETR" in f"{metadata.get('head')} {metadata.get('description')}".upper().replace("-", ""):
+        raise InvalidValueError(_IS_DETR)
+    arguments = _literal(metadata, "args", "{}")
+    oriented = metadata["task"] == "obb"
+    suppresses = bool(isinstance(arguments, dict) and arguments.get("nms"))
+    raw_rows, final_columns = 4 + classes + oriented, 6 + oriented
+    end_to_end = suppresses or bool(_literal(metadata, "end2end"))
+    # Release 8.3 does not record that YOLOv10 is end to end.
+    if "end2end" not in metadata and len(shape) == 3 and shape[2] == final_columns:
+        end_to_end = True
+    axis, expected = (2, final_columns) if end_to_end else (1, raw_rows)
+    if len(shape) != 3 or (isinstance(shape[axis], int) and shape[axis] != expected):
         raise InvalidValueError(f"gives the shape {shape}, which is not that of a YOLO of {classes} classes")
-    dynamic = not isinstance(image.shape[2], int)
-    return UltralyticsLayout(height=size[0], width=size[1], dynamic=dynamic, oriented=oriented, end_to_end=end_to_end)
+    return UltralyticsLayout(
+        height=size[0],
+        width=size[1],
+        dynamic=not isinstance(image.shape[2], int),
+        oriented=oriented,
+        end_to_end=end_to_end,
+        stride=_literal(metadata, "stride"),
+        suppresses=suppresses,
+    )
+
+
+def _tried(session: onnxruntime.InferenceSession, layout: UltralyticsLayout, classes: int) -> UltralyticsLayout:
+    """Run the graph once, as a dynamic one declares no shapes, and metadata can be wrong."""
+    blank = letterboxed(np.zeros((1, 1, 3), np.uint8), layout.height, layout.width)[0]
+    output = session.run(None, blank)[0][0]
+    if not layout.end_to_end and len(output) == 4 + classes + layout.oriented:
+        return layout
+    # RT-DETR gives a score for each class where a YOLO gives one score and the class's number.
+    labels = output[:, 5] if output.shape[1] == 6 + layout.oriented else None
+    if labels is None or (labels != labels.round()).any():
+        raise InvalidValueError(_IS_DETR)
+    return layout.model_copy(update={"end_to_end": True, "most_objects": len(output)})
+
+
+def _limits(layout: UltralyticsLayout) -> Iterator[str]:
+    """Those that the export fixed, and that no option can lift."""
+    if layout.suppresses:
+        yield "It was exported with nms=True, so it gives nothing under its conf, by default 0.25, at any threshold."
+    if layout.most_objects:
+        yield f"It gives at most {layout.most_objects} objects for a tile. A result warns when a tile is full."
 
 
 def import_bundle(path: Path, folder: Path, name: str | None = None) -> None:
@@ -63,9 +104,8 @@ def import_bundle(path: Path, folder: Path, name: str | None = None) -> None:
             ) from error
         metadata = session.get_modelmeta().custom_metadata_map
         classes = _classes(metadata)
-        preprocessing = ImagePreprocessing(
-            input_scale=1, pad_multiple=1, ultralytics=_layout(session, metadata, len(classes))
-        )
+        layout = _tried(session, _layout(session, metadata, len(classes)), len(classes))
+        preprocessing = ImagePreprocessing(input_scale=1, pad_multiple=1, ultralytics=layout)
         described = {"score_threshold": _THRESHOLD, "preprocessing": preprocessing.model_dump(exclude_none=True)}
         origin = {
             "description": metadata.get("description", "Not stated"),
@@ -78,3 +118,5 @@ def import_bundle(path: Path, folder: Path, name: str | None = None) -> None:
     print(
         f"Wrote {bundle.manifest.name} {bundle.manifest.version} to {folder}: {len(classes)} classes; {origin['terms']}"
     )
+    for limit in _limits(layout):
+        print(limit)

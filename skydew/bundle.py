@@ -50,6 +50,15 @@ class ObjectSizes(BaseModel):
     """The metres a pixel at which it was learnt, where its images said."""
 
 
+class TrainedOn(BaseModel):
+    """A detector's training images, each named by a short hash of its file."""
+
+    files: str
+    """Those that were used whole, with spaces between."""
+    parts: dict[str, str]
+    """Of the others, the area that was used, as WKT in pixels."""
+
+
 MISSING_BIN, UNKNOWN_BIN, VALUE_BINS = range(3)
 
 
@@ -92,6 +101,7 @@ class Manifest(StudentManifest, _Identity):
     distribution: dict[str, Histogram] | None = None
     """What drift is measured against."""
     training_data: dict[str, str] = {}
+    trained_on: TrainedOn | None = None
 
     @property
     def students(self) -> dict[Size, StudentManifest]:
@@ -112,6 +122,12 @@ class UltralyticsLayout(BaseModel):
     """Whether it also takes smaller inputs."""
     oriented: bool
     end_to_end: bool
+    stride: PositiveInt | None = None
+    """What a dynamic graph's sides must be multiples of. By default, 32."""
+    most_objects: PositiveInt | None = None
+    """Of one tile, where the graph has a limit."""
+    suppresses: bool = False
+    """Whether the graph holds the suppression, and with it a threshold."""
 
 
 class ImagePreprocessing(BaseModel):

@@ -1,6 +1,7 @@
 """What `skydew evaluate` shows of a detector: a table, curves and the worst mistakes."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,12 @@ from skydew.detection.detector import Detector
 from skydew.detection.imagery.image import Rendering
 from skydew.detection.imagery.window import Window
 from skydew.detection.objects.search import Search
+from skydew.errors import naming
+from skydew.models.detector.comparison import compare
+from skydew.models.detector.trained_on import trained_objects
 from skydew.files import replacing
 from skydew.models.detector.labels import read_labels
-from skydew.models.detector.labels.dataset import LabelledImage
+from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
 from skydew.models.detector.labels.source import LabelSource
 from skydew.models.detector.scoring import Outcome, Scores, evaluate
 
@@ -95,13 +99,9 @@ def _warn_of_upright_boxes(images: list[LabelledImage]) -> None:
         )
 
 
-def report(detector: Detector, source: LabelSource, plots: Path | None, **given: Any) -> dict[str, Any]:
-    """`given` are options of a detection."""
-    options, classes = detector.options(given), detector.classes
-    rendering = Rendering(options.bands or detector.learnt.bands, options.value_range or detector.learnt.value_range)
-    images, threshold = read_labels(source, rendering).in_terms_of(classes), detector.threshold(options)
-    if options.oriented:
-        _warn_of_upright_boxes(images)
+def _scored(detector: Detector, images: list[LabelledImage], given: dict[str, Any]) -> tuple[Scores, float, int]:
+    """A detector's scores, its threshold, and how many of the objects it was trained on."""
+    options, manifest = detector.options(given), detector.manifest
     warnings: dict[str, str] = {}
 
     def searches_of(image: LabelledImage) -> list[Search]:
@@ -110,10 +110,52 @@ def report(detector: Detector, source: LabelSource, plots: Path | None, **given:
         return plan.searches
 
     scanner = detector.student(options.size).scanner
-    scores = evaluate(scanner, images, len(classes), searches_of, options.oriented, options.views)
+    scores = evaluate(scanner, images, len(detector.classes), searches_of, options.oriented, options.views)
     for message in warnings.values():
         _log.warning("warning: %s", message)
+    if seen := trained_objects(manifest.trained_on, images) if manifest.trained_on else 0:
+        message = "warning: %s %s was trained on the pixels of %d of these %d objects, so its scores flatter it"
+        _log.warning(message, manifest.name, manifest.version, seen, len(scores.objects))
+    return scores, detector.threshold(options), seen
+
+
+def _labels_for(detector: Detector, source: LabelSource, given: dict[str, Any]) -> LabelledSet:
+    options, learnt = detector.options(given), detector.learnt
+    return read_labels(source, Rendering(options.bands or learnt.bands, options.value_range or learnt.value_range))
+
+
+def _of_labelled_classes(scores: Scores, classes: list[str], labelled: list[str]) -> Scores:
+    """Only the classes that the labels have, counted as they count them, so that two detectors' outcomes match."""
+    own = {name.casefold(): index for index, name in enumerate(labelled)}
+    indices = {label: own[name.casefold()] for label, name in enumerate(classes) if name.casefold() in own}
+
+    def kept(outcomes: list[Outcome]) -> list[Outcome]:
+        return [each._replace(label=indices[each.label]) for each in outcomes if each.label in indices]
+
+    return replace(scores, detections=kept(scores.detections), objects=kept(scores.objects))
+
+
+def report(
+    detector: Detector, source: LabelSource, plots: Path | None, other: Detector | None = None, **given: Any
+) -> dict[str, Any]:
+    """Score a detector, and compare it with the `other` one. `given` are options of a detection."""
+    classes, labels = detector.classes, _labels_for(detector, source, given)
+    images = labels.in_terms_of(classes)
+    if other:
+        # Each is shown the bands and the stretch that it learnt from.
+        same = labels if other.learnt == detector.learnt else _labels_for(other, source, given)
+        with naming("--against"):
+            other_images = same.in_terms_of(other.classes)
+    if given.get("oriented"):
+        _warn_of_upright_boxes(images)
+    scores, threshold, seen = _scored(detector, images, given)
     if plots:
         plot_curves(scores, classes, plots / "precision-recall.png")
         plot_mistakes(scores, images, classes, threshold, plots / "mistakes.png")
-    return summarise(scores, classes, threshold, len(images))
+    summary = summarise(scores, classes, threshold, len(images)) | {"objects_trained_on": seen}
+    if other:
+        other_scores, other_threshold, _ = _scored(other, other_images, given)
+        new = _of_labelled_classes(scores, classes, labels.classes), threshold
+        old = _of_labelled_classes(other_scores, other.classes, labels.classes), other_threshold
+        summary["against"] = compare(new, old, images)
+    return summary

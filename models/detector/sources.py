@@ -17,9 +17,10 @@ from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
 from skydew.models.detector.labels.source import LabelSource
 from skydew.models.detector.model_labels import model_labelled
 from skydew.models.detector.recipe import DetectorRecipe, FurtherSource, TrainingSource
+from skydew.models.detector.trained_on import sampled_bytes
 
 _log = logging.getLogger(__name__)
-_SAMPLED_IN_ALL, _LEAST_SAMPLE, _PIECES = 256 << 20, 16 << 10, 16
+_SAMPLED_IN_ALL, _LEAST_SAMPLE = 256 << 20, 16 << 10
 
 
 class Source(NamedTuple):
@@ -31,16 +32,6 @@ class Source(NamedTuple):
 
 def _has_objects(images: Sequence[LabelledImage]) -> bool:
     return any((~image.ignored).any() for image in images)
-
-
-def _sample(path: Path, length: int) -> Iterator[bytes]:
-    """About `length` bytes, evenly spread from a file's start to its end; all of a shorter file."""
-    size = path.stat().st_size
-    piece = -(-min(size, length) // _PIECES)
-    with path.open("rb") as file:
-        for index in range(_PIECES):
-            file.seek(index * (size - piece) // (_PIECES - 1))
-            yield file.read(piece)
 
 
 def _incomplete_in(source: LabelSource, present: set[str]) -> list[str]:
@@ -141,7 +132,7 @@ class Sources:
         digest, images = hashlib.sha256(), (*self.training_images, *self.validation)
         paths = dict.fromkeys(image.path for image in images)
         for path in paths:
-            for piece in _sample(path, max(_SAMPLED_IN_ALL // len(paths), _LEAST_SAMPLE)):
+            for piece in sampled_bytes(path, max(_SAMPLED_IN_ALL // len(paths), _LEAST_SAMPLE)):
                 digest.update(piece)
         for image in images:
             digest.update(ascii((image.path.name, image.path.stat().st_size)).encode())

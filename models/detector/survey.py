@@ -1,7 +1,7 @@
 """What a user's labels hold, and the recipe that suits them."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,6 +17,22 @@ _SHORTEST, _LONGEST = 12, 160
 # Above this, a 512 px tile misses the budget on common processors.
 FASTEST_SCALE = 0.75
 _LEAST_STEPS, _MOST_STEPS, _STEPS_PER_OBJECT = 400, 3000, 1.5
+# A network that does not start from the shipped one has its shape, so that it is as fast, but trains longer.
+_SHIPPED_SHAPE = {
+    "widths": [32, 64, 128, 192],
+    "blocks": [1, 2, 2, 2],
+    "stem_kernel": 5,
+    "pyramid_channels": 64,
+    "freeze_stem": False,
+}
+_AFRESH_STEPS = 3
+
+Start = Literal["default", "imagenet", "scratch"]
+TERMS: dict[Start, str] = {
+    "default": "It starts from the shipped detector, so it is for research only. See --start for other ways.",
+    "imagenet": "It starts from timm's ResNet-18: Apache 2.0, trained on ImageNet, whose images are for research only.",
+    "scratch": "It starts from no weights, so only your own data's terms apply. State them in data.terms.",
+}
 
 
 def choose_scale(lengths: Floats) -> float:
@@ -45,16 +61,21 @@ def describe(labels: LabelledSet) -> Iterator[str]:
             yield f"{name}: {len(own):,} objects; most are {usual}, and the median is {middle:.0f} px"
 
 
-def suited_settings(labels: LabelledSet | None) -> dict[str, dict[str, Any]]:
-    """Of the network, only the scale is set: the rest is that of `start_from`."""
+def suited_settings(labels: LabelledSet | None, start: Start = "default") -> dict[str, Any]:
+    """A recipe's tables. From the shipped detector, only the network's scale is set, as the rest is inherited."""
     lengths = _lengths(labels)[1] if labels else None
     steps = 600
     if lengths is not None:
         steps = int(np.clip(round(_STEPS_PER_OBJECT * len(lengths), -2), _LEAST_STEPS, _MOST_STEPS))
     scale = _SHIPPED_SCALE if lengths is None else choose_scale(lengths)
     crop = 224 if lengths is not None and np.percentile(lengths, 90) * scale < _LONGEST / 2 else 320
-    return {
-        "network": dict.fromkeys(Architecture.model_fields) | {"input_scale": scale},
-        "augmentation": {"crop": crop},
-        "training": {"steps": steps, "batch_size": 8, "validate_every": steps // 4},
-    }
+    settings: dict[str, Any] = {"augmentation": {"crop": crop}, "training": {"batch_size": 8}}
+    if start == "default":
+        settings["start_from"] = "default"
+        settings["network"] = dict.fromkeys(Architecture.model_fields) | {"input_scale": scale}
+    else:
+        steps *= _AFRESH_STEPS
+        settings["network"] = _SHIPPED_SHAPE | {"input_scale": scale, "pretrained": start == "imagenet"}
+        settings["training"] |= {"optimizer": "muon", "learning_rate": 3e-3}
+    settings["training"] |= {"steps": steps, "validate_every": steps // 4}
+    return settings

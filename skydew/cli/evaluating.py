@@ -26,6 +26,18 @@ def _show_detector(found: dict[str, Any]) -> None:
     print(f"Matched by {found['overlap']}.\n\nCounts at the default threshold:")
     rows = found["counts"]["classes"] | {"all classes": found["counts"]["all"]}
     print_table({name: {k: f"{v:.6g}" for k, v in row.items()} for name, row in rows.items() if any(row.values())})
+    if compared := found.get("against"):
+        _show_comparison(compared)
+
+
+def _show_comparison(compared: dict[str, Any]) -> None:
+    print("\nAgainst the other detector, each at its own default threshold:")
+    shown = "{new:.3f}", "{old:.3f}", "{gain:+.3f} ({low:+.3f} to {high:+.3f})"
+    columns = dict(zip(("this", "other", "difference"), shown, strict=True))
+    rows = compared["metrics"].items()
+    print_table({name: {column: text.format(**row) for column, text in columns.items()} for name, row in rows})
+    print(f"95% intervals, paired over {compared['blocks']} images or blocks of them.")
+    print("Labelled objects found by", ", ".join(f"{who}: {count}" for who, count in compared["found_by"].items()))
 
 
 def _show_ranker(found: dict[str, Any]) -> None:
@@ -54,7 +66,7 @@ def _renaming(pairs: list[str]) -> dict[str, str]:
 
 
 def _evaluate_detector(
-    bundle: Bundle, labels: list[Path], source: dict[str, Any], plots: Path | None, options: dict[str, Any]
+    bundle: Bundle, against: str | None, labels: list[Path], source: dict[str, Any], plots: Path | None, options: dict[str, Any]
 ) -> dict[str, Any]:
     from skydew.detection.detector import Detector
     from skydew.models.detector.labels.source import LabelSource
@@ -62,9 +74,11 @@ def _evaluate_detector(
 
     if len(labels) > 1:
         raise InvalidValueError("a detector is scored on one label file or folder")
-    return report(
-        Detector(bundle), validated(LabelSource, source | {"labels": labels[0]}, "the options"), plots, **options
-    )
+    other = _bundle(Path(against)) if against else None
+    if other and other.manifest.task != "detector":
+        raise InvalidValueError(f"--against: {against} holds a {other.manifest.task}, not a detector")
+    stated = validated(LabelSource, source | {"labels": labels[0]}, "the options")
+    return report(Detector(bundle), stated, plots, Detector(other) if other else None, **options)
 
 
 def _evaluate_ranker(bundle: Bundle, logs: list[Path], kind: str, against: str | None) -> dict[str, Any]:
@@ -100,7 +114,7 @@ def evaluate(
     plots: Annotated[Path | None, typer.Option(metavar="DIR", help="For a detector's curves and mistakes.")] = None,
     kind: Annotated[Literal["exact", "fuzzy", "all"], typer.Option(help="The searches to score.")] = "all",
     against: Annotated[
-        str | None, typer.Option(metavar="DIR|scores.NAME", help="Another ranker, or a column of the logs.")
+        str | None, typer.Option(metavar="DIR|scores.NAME", help="Another bundle, or a column of a ranker's logs.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
 ) -> None:
@@ -108,8 +122,6 @@ def evaluate(
     loaded = _bundle(bundle)
     if loaded.manifest.task == "ranker":
         found, show = _evaluate_ranker(loaded, data, kind, against), _show_ranker
-    elif against:
-        raise InvalidValueError("--against compares rankers")
     else:
         source: dict[str, Any] = {
             "images": images,
@@ -127,7 +139,7 @@ def evaluate(
             "value_range": value_range,
         }
         options |= {"resolution": resolution, "views": views}
-        found, show = _evaluate_detector(loaded, data, source, plots, options), _show_detector
+        found, show = _evaluate_detector(loaded, against, data, source, plots, options), _show_detector
     write_json(found, indent=True) if as_json else show(found)
 
 

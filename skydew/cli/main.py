@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from skydew.cli import detecting, evaluating, experiment, ranking, serving, starting, training
+from skydew.cli import auditing, detecting, evaluating, experiment, ranking, serving, starting, training
 from skydew.errors import SkydewError
 
 _EXTRAS = {
@@ -35,6 +35,7 @@ app = typer.Typer(
 for command in (
     serving.serve,
     detecting.detect,
+    auditing.audit,
     ranking.rank,
     starting.init,
     training.train,

@@ -1,7 +1,7 @@
 """`skydew train` and `skydew export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -26,6 +26,13 @@ def export(
     budget_ms: Annotated[float, typer.Option(min=0, help="The reference request's p99; 0 turns the gate off.")] = 30,
     int8: Annotated[bool, typer.Option(help="Quantise a detector.")] = True,
     keep_student: Annotated[bool, typer.Option(help="Also write student.pt, to fine-tune from.")] = False,
+    purpose: Annotated[
+        Literal["auto", "balanced", "counting", "recall", "precision"],
+        typer.Option(help="What a detector's threshold is for. auto is balanced, or counting under 100 objects."),
+    ] = "auto",
+    score_threshold: Annotated[
+        float | None, typer.Option("--score-threshold", "--threshold", min=0, max=1, help="Set it yourself.")
+    ] = None,
     overrides: Overrides = None,
 ) -> None:
     """Write a verified bundle that holds only the student, or fail and leave DIR as it was."""
@@ -40,4 +47,6 @@ def export(
         int8=int8,
         keep_student=keep_student,
         overrides=overrides or [],
+        purpose=purpose,
+        score_threshold=score_threshold,
     )

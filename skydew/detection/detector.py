@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, overload
 
 import numpy as np
@@ -19,6 +19,10 @@ from skydew.detection.imagery.reading import ImageInput, open_image, public_name
 from skydew.detection.objects.boxes import Boxes
 from skydew.detection.objects.student import Student
 from skydew.detection.objects.views import MIRRORED_VIEWS
+from skydew.detection.geography.geo_interface import crs_of, layer_of, placement_of
+from skydew.detection.imagery.source import has_bands_first
+from skydew.detection.notebook import PlacedResult
+from skydew.detection.objects.tiling import stretch_windows
 from skydew.detection.options import DetectOptions
 from skydew.detection.results import DetectResponse, ImageResult, detections
 from skydew.detection.scales.planning import Ground, Plan, Planner
@@ -37,6 +41,18 @@ class Scene:
     placement: Placement | None
     ground: Ground | None
     plan: Plan
+
+    def within(self, aoi: Any) -> "Scene":
+        """The same scene, to be searched only in these polygons."""
+        image = self.image
+        if not self.placement:
+            raise InvalidValueError("aoi needs georeferencing; give transform and crs")
+        area = layer_of(aoi, "aoi", self.placement.crs).area_over(self.placement, image.width, image.height)
+        if not area.area:
+            raise InvalidValueError("aoi lies outside the image; check its coordinate system")
+        image.measure_range(windows=stretch_windows(image.width, image.height, area))
+        searches = [search._replace(area=area) for search in self.plan.searches]
+        return replace(self, plan=self.plan._replace(searches=searches))
 
 
 Finding = tuple[ImageResult, Placement | None]
@@ -73,15 +89,33 @@ class Detector:
     @overload
     def detect(self, image: ImageInput, *, format: Literal["geojson"], **options: Any) -> dict[str, Any]: ...
     @overload
-    def detect(self, image: ImageInput, **options: Any) -> ImageResult: ...
-    def detect(self, image: ImageInput, **options: Any) -> ImageResult | dict[str, Any]:
-        """Detect in a path, URL, bytes, PIL image or [height, width, bands] array, with the options of `/detect`."""
+    def detect(self, image: ImageInput, **options: Any) -> PlacedResult: ...
+    def detect(
+        self, image: ImageInput, *, transform: Any = None, aoi: Any = None, **options: Any
+    ) -> PlacedResult | dict[str, Any]:
+        """Detect objects in an image, with the options of `skydew detect`.
+
+        `image` is a path, a URL, bytes, a PIL image, an open rasterio dataset, a rioxarray array, or a NumPy array of
+        [height, width, bands]. `transform` and `crs` place it as in rasterio. `aoi` is anything that has a
+        `__geo_interface__`; only objects that are centred in it are found.
+        """
+        given_place = None
+        if transform is not None:
+            given_place = placement_of(transform, options.pop("crs", None))
+            # As rasterio's `read` gives it.
+            if isinstance(image, np.ndarray) and has_bands_first(image):
+                image = np.moveaxis(image, 0, -1)
+        elif not isinstance(options.get("crs"), str | None):
+            options["crs"] = crs_of(options["crs"]).to_string()
         parsed = self.options(options)
         name = public_name(os.fspath(image)) if isinstance(image, str | os.PathLike) else None
-        with self.open(image, name, parsed) as scene, ThreadPoolExecutor(usable_cores()) as pool:
+        with self.open(image, name, parsed, given_place) as whole, ThreadPoolExecutor(usable_cores()) as pool:
+            scene = whole if aoi is None else whole.within(aoi)
             finding = self.find(scene, parsed, lambda work, tiles: (pool.map if tiles[1:] else map)(work, tiles))
         answer = self.answer([finding], parsed)
-        return answer if isinstance(answer, dict) else answer.results[0]
+        if isinstance(answer, dict):
+            return answer
+        return PlacedResult.of(*finding, image, Rendering(parsed.bands or self.learnt.bands, scene.image.value_range))
 
     def options(self, given: dict[str, Any]) -> DetectOptions:
         options = DetectOptions.parse(given)
@@ -103,17 +137,17 @@ class Detector:
         return self.students["standard" if size == "auto" else size]
 
     @contextmanager
-    def open(self, image: ImageInput, name: str | None, options: DetectOptions) -> Iterator[Scene]:
-        """Check all that the header can tell, before any pixel is decoded."""
+    def open(self, image: ImageInput, name: str | None, options: DetectOptions, stated: Placement | None = None) -> Iterator[Scene]:
+        """Check all that the header can tell, before any pixel is decoded. `stated` replaces its georeferencing."""
         with naming(name):
             opened = open_image(image, options.bands, options.value_range, self.learnt)
         with opened:
             with naming(name):
-                placement, ground = self._place(opened, name, options)
+                placement, ground = self._place(opened, name, options, stated or opened.source.placement())
+            opened.warnings.extend(self.student(options.size).threshold_warnings(self.threshold(options)))
             yield Scene(name, opened, placement, ground, self.planner.plan(ground, options))
 
-    def _place(self, image: Image, name: str | None, options: DetectOptions) -> tuple[Placement | None, Ground | None]:
-        stated = image.source.placement()
+    def _place(self, image: Image, name: str | None, options: DetectOptions, stated: Placement | None) -> tuple[Placement | None, Ground | None]:
         placement = place(stated, options, name, image.width, image.height)
         if placement is None:
             if options.format == "geojson":

@@ -1,9 +1,10 @@
-"""Reading labels: COCO, Pascal VOC, DOTA, YOLO, CVAT, DeepForest's CSV and the layers of a GIS."""
+"""Reading labels: COCO, Pascal VOC, DOTA, YOLO, CVAT, labelme, DeepForest's CSV and the layers of a GIS."""
 
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
-from skydew.detection.geography.vectors import file_of
+from skydew.detection.geography.vectors import Layer, file_of
 from skydew.detection.imagery.image import Rendering
 from skydew.detection.imagery.reading import SUFFIXES
 from skydew.errors import InvalidValueError
@@ -12,6 +13,7 @@ from skydew.models.detector.labels.collector import Collector, rows
 from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
 from skydew.models.detector.labels.deepforest import read_deepforest
 from skydew.models.detector.labels.dota import HEADERS, read_dota
+from skydew.models.detector.labels.labelme import is_labelme, read_labelme
 from skydew.models.detector.labels.layers import is_layer, labelled_parts, read_layer
 from skydew.models.detector.labels.source import LabelFormat, LabelSource
 from skydew.models.detector.labels.voc import read_voc
@@ -27,6 +29,7 @@ from skydew.models.detector.labels.yolo_settings import (
 
 _SUFFIXES: dict[LabelFormat | None, tuple[str, ...]] = {
     "coco": (".json",),
+    "labelme": (".json",),
     "voc": (".xml",),
     "dota": (".txt",),
     "yolo": (".txt",),
@@ -60,6 +63,9 @@ def _label_files(source: LabelSource, collector: Collector) -> list[Path]:
 
 def _tell_format(source: LabelSource, files: list[Path]) -> LabelFormat:
     suffixes = {path.suffix.lower() for path in files}
+    # labelme's folder often also holds a list of its classes.
+    if any(is_labelme(path) for path in islice((path for path in files if path.suffix.lower() == ".json"), 3)):
+        return "labelme"
     if len(suffixes) > 1:
         raise InvalidValueError(f"{source.labels} holds {' and '.join(sorted(suffixes))} files; set `format`")
     if suffixes != {".txt"}:
@@ -85,7 +91,7 @@ def _single_file_format(labels: Path) -> LabelFormat | None:
 
 def _read_files(source: LabelSource, collector: Collector) -> LabelledSet:
     if not (files := _label_files(source, collector)):
-        kinds = source.format or "COCO, VOC, DOTA or YOLO"
+        kinds = source.format or "COCO, VOC, DOTA, YOLO or labelme"
         raise InvalidValueError(f"{source.labels} holds no {kinds} labels; for a GIS layer or a CSV, name the file")
     kind = _tell_format(source, files) if source.format in (None, "cvat") else source.format
     if kind == "coco":
@@ -97,11 +103,15 @@ def _read_files(source: LabelSource, collector: Collector) -> LabelledSet:
     names = {str(path.relative_to(folder).with_suffix("")): path for path in files}
     # CVAT's XML is named for no image, and holds many.
     wanted = {name: path for name, path in names.items() if collector.wants(name) or path.name == "annotations.xml"}
-    if kind == "yolo":
+    dropped = {old.casefold() for old, new in source.rename.items() if not new}
+    if kind == "labelme":
+        own = {str(path.relative_to(folder).with_suffix("")): path for path in files if path.suffix.lower() == ".json"}
+        read_labelme({name: path for name, path in own.items() if name in wanted}, collector, dropped)
+    elif kind == "yolo":
         by_image = {collector.locate([name], path): path for name, path in wanted.items()}
         read_yolo(by_image, collector, read_names(source.names) if source.names else find_names(folder))
     elif kind == "voc":
-        read_voc(wanted, collector, {old.casefold() for old, new in source.rename.items() if not new})
+        read_voc(wanted, collector, dropped)
     else:
         read_dota(wanted, collector)
     return collector.finish()
@@ -121,10 +131,10 @@ def _read(source: LabelSource, rendering: Rendering | None) -> LabelledSet:
         raise InvalidValueError(f"{source.labels} does not exist; paths are relative to the working directory")
     if file.suffix.lower() in YAML:
         return _read_yolo_subset(source, file, rendering)
-    collector = Collector(source.images or _image_folder(file), source.split, rendering)
     kind = source.format or _single_file_format(file)
     if kind == "vector":
-        return read_layer(source, collector)
+        return read_layer(source, _image_folder(file), rendering)
+    collector = Collector(source.images or _image_folder(file), source.split, rendering)
     return read_deepforest(file, collector) if kind == "deepforest" else _read_files(source, collector)
 
 
@@ -132,7 +142,7 @@ def read_labels(source: LabelSource, rendering: Rendering | None = None) -> Labe
     """Read and check every label and every image's header. A fault names its file and line."""
     found = _read(source, rendering)
     if source.area:
-        found = replace(found, images=labelled_parts(found.images, source.area))
+        found = replace(found, images=labelled_parts(found.images, Layer.read(source.area), source.area))
     return found.renamed(source.rename) if source.rename else found
 
 

@@ -1,15 +1,22 @@
 """Which images a name means, in a label file or in a list that may have been written on another machine."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from skydew.detection.imagery.reading import SUFFIXES
 
 
+def _plain(name: str) -> str:
+    """Without letter case, Label Studio's percent-encoding, or the separate accents of macOS."""
+    return unicodedata.normalize("NFC", unquote(name)).casefold()
+
+
 def name_parts(name: str) -> tuple[str, ...]:
-    """Its folders and stem, without letter case."""
-    path = Path(name.replace("\\", "/").casefold())
+    """Its folders and stem, in their plain form."""
+    path = Path(_plain(name).replace("\\", "/"))
     return (*path.parent.parts, path.stem if path.suffix in SUFFIXES else path.name)
 
 
@@ -19,7 +26,7 @@ class ImageNames:
         self._by_whole: dict[tuple[str, ...], list[Path]] = defaultdict(list)
         for path in paths:
             inner = path.relative_to(folder) if path.is_relative_to(folder) else path
-            parts = tuple(part.casefold() for part in (*inner.parent.parts, inner.stem))
+            parts = tuple(map(_plain, (*inner.parent.parts, inner.stem)))
             self._by_whole[parts].append(path)
             for start in range(len(parts)):
                 self._by_ending[parts[start:]].append(path)

@@ -2,15 +2,21 @@
 
 import logging
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
+from shapely.affinity import translate
 from shapely.geometry.base import BaseGeometry
 
 from skydew.detection.geography.georeference import Placement
-from skydew.detection.geography.vectors import Layer
+from skydew.detection.audit.file import Audit, is_audit
+from skydew.detection.geography.layer_files import PARQUET_SUFFIXES
+from skydew.detection.geography.vectors import Layer, file_of
+from skydew.detection.imagery.image import Rendering
 from skydew.detection.imagery.reading import open_image
 from skydew.errors import InvalidValueError, naming
 from skydew.models.detector.labels.collector import Collector, Label
@@ -18,11 +24,14 @@ from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
 from skydew.models.detector.labels.source import LabelSource
 
 _log = logging.getLogger(__name__)
-_SUFFIXES = (".geojson", ".gpkg", ".shp", ".fgb", ".kml", ".gml", ".zip", ".gdb")
+_SUFFIXES = (".geojson", ".gpkg", ".shp", ".fgb", ".kml", ".gml", ".zip", ".gdb", *PARQUET_SUFFIXES)
 _CLASS_FIELDS = ("label", "class", "class_name", "classname", "category")
 # An object of which a raster shows less is left to the next raster.
 _WHOLE_ENOUGH = 0.5
 _SUSPICIOUSLY_LITTLE = 0.25
+# In pixels. Parts that are nearer than this are one object, as the halves of one at 180° are.
+_TOUCHING = 0.01
+_NAMED_RASTERS = 5
 
 
 def is_layer(path: Path) -> bool:
@@ -74,28 +83,60 @@ def _label(where: str, name: str, shape: BaseGeometry, size: tuple[int, int], un
     return Label(where, name, shapely.bounds(shape).tolist(), points, shown < _WHOLE_ENOUGH, crowd=uncertain)
 
 
-def read_layer(source: LabelSource, collector: Collector) -> LabelledSet:
-    """Without `area`, a raster that has no objects is taken to be unlabelled."""
-    layer = Layer.read(source.labels)
-    names, placed = _names(layer, source), np.zeros(len(layer.shapes), np.bool_)
-    uncertain = _uncertain(layer)
+def _objects_in(shape: BaseGeometry) -> list[BaseGeometry]:
+    """Each separate part is an object, since a GIS's dissolve puts all of a class into one feature."""
+    if shapely.get_num_geometries(shape) <= 1:
+        return [shape.convex_hull]
+    parts = shapely.get_parts(shapely.union_all(shapely.get_parts(shapely.make_valid(shape)), grid_size=_TOUCHING))
+    return [part.convex_hull for part in parts]
+
+
+def _images_named_by(layer: Layer, folder: Path) -> list[Path]:
+    """Those that a layer of detections was found in, if they are all still there, or beside the layer."""
+    names = sorted({name for name in layer.fields.get("image", np.empty(0)).tolist() if name and isinstance(name, str)})
+    places = ([Path(name), folder / name, folder / Path(name).name] for name in names)
+    paths = [next((path for path in each if path.is_file()), None) for each in places]
+    return [path for path in paths if path] if all(paths) else []
+
+
+def _report_rasters(source: LabelSource, used: list[Path], times_placed: NDArray[np.int64], is_chosen: bool) -> None:
+    """A layer names no image, so say which were taken for it where there was a choice."""
+    if len(used) > 1 and not is_chosen:
+        names = ", ".join(path.name for path in used[:_NAMED_RASTERS])
+        more = ", ..." if used[_NAMED_RASTERS:] else ""
+        message = "%s is used with %d rasters beside it (%s%s); to choose, set `images`"
+        _log.warning(message, source.labels, len(used), names, more)
+    if repeated := np.count_nonzero(times_placed > 1):
+        _log.warning("%s: %d features lie on several rasters, and count once on each", source.labels, repeated)
+
+
+def _read(layer: Layer, source: LabelSource, collector: Collector, has_area: bool, is_chosen: bool) -> LabelledSet:
+    """Without an area, a raster that has no objects is taken to be unlabelled."""
+    names, uncertain = _names(layer, source), _uncertain(layer)
+    placed = np.zeros(len(layer.shapes), np.bool_)
+    times_whole = np.zeros(len(layer.shapes), np.int64)
+    used = []
     for path in collector.wanted:
         if not (placement := _placement(path)):
             continue
         size = collector.size(path)
+        frame = shapely.box(0, 0, *size)
         with naming(str(path)):
             rows, shapes = layer.over(placement, *size)
-        hulls = shapely.convex_hull(shapes)
+        objects = [(row, hull) for row, shape in zip(rows, shapes, strict=True) for hull in _objects_in(shape)]
         labels = [
             _label(f"{source.labels} (feature {layer.ids[row]})", names[row], hull, size, uncertain[row])
-            for row, hull in zip(rows, hulls, strict=True)
-            if shapely.intersection(hull, shapely.box(0, 0, *size)).area > 0.5
+            for row, hull in objects
+            if shapely.intersection(hull, frame).area > 0.5
         ]
-        if labels or source.area:
+        if labels or has_area:
             collector.add(path, size, labels)
-        if labels and not source.area and _extent(hulls) < _SUSPICIOUSLY_LITTLE * size[0] * size[1]:
+        if labels:
+            used.append(path)
+        if labels and not has_area and _extent(shapes) < _SUSPICIOUSLY_LITTLE * frame.area:
             _log.warning("%s: the labels cover a small part of it. If the rest is unlabelled, set `area`", path)
         placed[rows] = True
+        times_whole[rows] += shapely.contains(frame, shapes)
     if not placed.any():
         raise InvalidValueError(
             f"no feature of {source.labels} ({layer.crs}) lies on a georeferenced image in {collector.folder}; "
@@ -103,21 +144,35 @@ def read_layer(source: LabelSource, collector: Collector) -> LabelledSet:
         )
     if not placed.all() and not source.split:
         _log.warning("%s: %d features have no shape, or lie on none of the images", source.labels, (~placed).sum())
+    _report_rasters(source, used, times_whole, is_chosen)
     return collector.finish()
+
+
+def read_layer(source: LabelSource, folder: Path, rendering: Rendering | None) -> LabelledSet:
+    """Of an audit, only the checked cells are read. `folder` is where the images are looked for by default."""
+    audit = Audit.read(source.labels) if is_audit(source.labels) else None
+    layer = audit.objects if audit else Layer.read(source.labels)
+    named = [] if source.images else _images_named_by(audit.detected if audit else layer, file_of(source.labels).parent)
+    collector = Collector(source.images or folder, source.split, rendering, named)
+    found = _read(layer, source, collector, bool(audit or source.area), bool(source.images or named))
+    if audit:
+        found = replace(found, images=labelled_parts(found.images, audit.checked_cells(), source.labels))
+    return found
 
 
 def _extent(shapes: Any) -> float:
     return float(shapely.box(*shapely.total_bounds(shapes)).area)
 
 
-def labelled_parts(images: list[LabelledImage], path: Path) -> list[LabelledImage]:
+def labelled_parts(images: list[LabelledImage], area: Layer, path: Path) -> list[LabelledImage]:
     """One image for each piece of the labelled area, so that far-apart plots do not span a whole orthophoto."""
-    layer, parts = Layer.read(path), []
+    parts = []
     for image in images:
         if not image.placement:
             raise InvalidValueError(f"area needs georeferenced images, which {image.path} is not")
-        pieces = shapely.get_parts(layer.area_over(image.placement, image.width, image.height))
-        parts += [part for piece in pieces if (part := image.within(piece))]
+        x, y = image.origin
+        shown = translate(area.area_over(image.placement, x + image.width, y + image.height), -x, -y)
+        parts += [part for piece in shapely.get_parts(shown) if (part := image.within(piece))]
     if not parts:
         raise InvalidValueError(f"the area in {path} lies on none of the images")
     return parts

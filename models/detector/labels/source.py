@@ -7,14 +7,14 @@ from pydantic import Field
 
 from skydew.validation import StrictModel
 
-LabelFormat = Literal["coco", "voc", "dota", "yolo", "cvat", "vector", "deepforest"]
+LabelFormat = Literal["coco", "voc", "dota", "yolo", "cvat", "labelme", "vector", "deepforest"]
 
 
 class LabelSource(StrictModel):
     """One labelled set of images."""
 
     labels: Path
-    """A COCO file, a GIS layer, DeepForest's CSV, YOLO's `data.yaml`, or a folder of VOC, DOTA or YOLO files."""
+    """A COCO file, a GIS layer or audit, DeepForest's CSV, `data.yaml`, or a folder of VOC, DOTA, YOLO or labelme."""
     images: Path | None = None
     """A folder, or one image. By default `images` or `JPEGImages` beside the labels, else the labels' own folder."""
     format: LabelFormat | None = None

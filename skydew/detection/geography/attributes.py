@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from datetime import date
 from typing import Any
 
 import msgspec
@@ -15,9 +16,23 @@ _ZONE = re.compile(r"(?:Z|[+-]\d\d:\d\d)$")
 
 
 def _as_text(cell: Any) -> str | None:
-    if isinstance(cell, np.ndarray):
-        return msgspec.json.encode(cell.tolist()).decode()
+    if isinstance(cell, np.ndarray | list | dict):
+        return msgspec.json.encode(cell.tolist() if isinstance(cell, np.ndarray) else cell).decode()
+    if isinstance(cell, date):
+        return cell.isoformat()
     return None if cell is None else cell.hex() if isinstance(cell, bytes) else str(cell)
+
+
+def from_arrow(column: Any) -> Column:
+    """Numbers and booleans stay so, masked where they are missing. The rest become text."""
+    from pyarrow import types
+
+    if types.is_floating(column.type):
+        return np.asarray(column.to_numpy(), np.float64)
+    if types.is_integer(column.type) or types.is_boolean(column.type):
+        filled = column.fill_null(False if types.is_boolean(column.type) else 0)
+        return np.ma.MaskedArray(filled.to_numpy(), column.is_null().to_numpy())
+    return np.array([_as_text(cell) for cell in column.to_pylist()], object)
 
 
 def exact(values: Column, declared: str, ids: NDArray[np.int64], read_again: Callable[..., Column]) -> Column:

@@ -20,6 +20,7 @@ from rasterio.transform import Affine, from_bounds, rowcol, xy
 from rasterio.warp import transform
 
 from skydew.answers import Notice
+from skydew.detection.geography.control_points import spline_through
 from skydew.detection.options import DetectOptions
 from skydew.errors import InvalidValueError
 
@@ -96,7 +97,10 @@ class Placement:
         """[N, 2] x and y as eastings and northings, or longitudes and latitudes."""
         try:
             with rasterio.Env():
-                own = np.column_stack(xy(self.grid, pixels[:, 1], pixels[:, 0], self.height, "ul", **_RPC_OPTIONS))
+                if isinstance(self.grid, list):
+                    own = spline_through(self.grid).to_map(pixels)
+                else:
+                    own = np.column_stack(xy(self.grid, pixels[:, 1], pixels[:, 0], self.height, "ul", **_RPC_OPTIONS))
         except (RasterioError, CPLE_BaseError, ValueError) as error:
             raise InvalidValueError("the image's control points give no grid; check them") from error
         return reproject(own, self.crs, crs)
@@ -111,6 +115,8 @@ class Placement:
         if self.crs and self.crs.is_geographic:
             own = np.column_stack([_near(own[:, 0], self.to_map(np.zeros((1, 2)), self.crs)[0, 0]), own[:, 1]])
         with rasterio.Env():
+            if isinstance(self.grid, list):
+                return spline_through(self.grid).to_pixels(own)
             return np.column_stack(rowcol(self.grid, *own.T, self.height, op=np.positive)[::-1])
 
     def to_plain(self) -> Plain:

@@ -1,23 +1,21 @@
-"""Reading a vector layer: GeoPackage, GeoJSON, shapefile or whatever else GDAL knows."""
+"""A layer of polygons, and where they lie on an image."""
 
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
 import numpy as np
-import pyogrio
 import shapely
 from numpy.typing import NDArray
-from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.crs import CRS
 from shapely.geometry.base import BaseGeometry
 
-from skydew.detection.geography.attributes import Column, exact
+from skydew.detection.geography.attributes import Column
 from skydew.detection.geography.georeference import Placement, Points, reproject, turn_of
+from skydew.detection.geography.layer_files import read_features
 from skydew.errors import InvalidValueError, naming
 
 Shapes = NDArray[Any]
@@ -28,28 +26,12 @@ _POLYGONS = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON, sh
 _PIECES = 32
 
 
-def _only_layer(path: Path) -> str:
-    names = [name for name, geometry in pyogrio.list_layers(path) if geometry]
-    if len(names) != 1:
-        advice = f"name one, as in {path}:{names[0]}" if names else "it needs one of polygons"
-        raise InvalidValueError(f"has {len(names)} layers with shapes ({', '.join(names)}); {advice}")
-    return str(names[0])
-
-
-class _Collection(msgspec.Struct):
-    features: list[msgspec.Raw]
-
-
-def _check_whole(file: Path, shapes: Shapes) -> None:
-    """GDAL passes over what it cannot read without a word."""
-    if file.suffix.lower() == ".shp" and not any(file.with_suffix(suffix).exists() for suffix in (".dbf", ".DBF")):
-        raise InvalidValueError("has lost its fields; keep its .dbf beside it")
-    if file.suffix.lower() in (".geojson", ".json"):
-        with suppress(msgspec.DecodeError):
-            if (lost := len(msgspec.json.decode(file.read_bytes(), type=_Collection).features) - len(shapes)) > 0:
-                raise InvalidValueError(f'{lost} of its features do not have "type": "Feature"')
-    if len(shapes) and all(shape is None for shape in shapes):
-        raise InvalidValueError("none of its features has a shape that can be read")
+def _polygons_in(collection: BaseGeometry) -> BaseGeometry:
+    """Clipping and dissolving leave collections, often with stray lines. One that has no polygon stays as it is."""
+    parts = shapely.get_parts(collection)
+    nested = [_polygons_in(part) if part.geom_type == "GeometryCollection" else part for part in parts]
+    polygons = [polygon for polygon in shapely.get_parts(nested) if polygon.geom_type == "Polygon"]
+    return shapely.MultiPolygon(polygons) if polygons or collection.is_empty else collection
 
 
 def file_of(path: Path) -> Path:
@@ -88,45 +70,46 @@ class Layer:
     crs: CRS
     attributes: dict[str, Column] = field(default_factory=dict)
     """The fields as they are to be written again. Only `read_to_rewrite` fills it."""
+    metadata: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def of_shapes(
+        cls, name: str, shapes: Shapes, ids: NDArray[np.int64], fields: dict[str, NDArray[Any]], crs: CRS
+    ) -> Self:
+        """Check that they are polygons in that system, and mend those that are not valid."""
+        if len(shapes) and all(shape is None for shape in shapes):
+            raise InvalidValueError("none of its features has a shape that can be read")
+        for index in np.flatnonzero(shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION):
+            shapes[index] = _polygons_in(shapes[index])
+        if len(others := np.flatnonzero(~np.isin(shapely.get_type_id(shapes), _POLYGONS))):
+            raise InvalidValueError(f"feature {ids[others[0]]} is a {shapes[others[0]].geom_type}; draw polygons")
+        if crs.is_geographic and (np.abs(shapely.get_coordinates(shapes)[:, 1]) > 100).any():
+            raise InvalidValueError(f"has metres or feet, but its system is {crs}; assign the right one in your GIS")
+        valid = shapely.make_valid(shapely.force_2d(shapes), method="structure", keep_collapsed=False)
+        return cls(name, valid, ids, fields, crs)
+
+    @classmethod
+    def read(cls, path: Path, to_rewrite: bool = False) -> Self:
+        """Read a file's only layer, or the one that `FILE:LAYER` names."""
         file = file_of(path)
         with naming(str(file)), warnings.catch_warnings(action="ignore"):
             if not file.exists():
                 raise InvalidValueError("does not exist")
-            try:
-                name = _only_layer(file) if file == path else path.name.rpartition(":")[2]
-                meta, ids, shapes, columns = pyogrio.raw.read(file, name, force_2d=True, return_fids=True)
-            except (DataSourceError, DataLayerError, UnicodeError) as error:
-                raise InvalidValueError(f"is not a vector layer that can be read ({error})") from error
-            if shapes is None or not meta["crs"]:
+            stored = read_features(file, None if file == path else path.name.rpartition(":")[2])
+            if stored.shapes is None or not stored.crs:
                 raise InvalidValueError("names no coordinate system; set one in your GIS, or keep its .prj beside it")
-            _check_whole(file, shapes)
-            shapes = shapely.from_wkb(shapes, on_invalid="fix")
-            if len(others := np.flatnonzero(~np.isin(shapely.get_type_id(shapes), _POLYGONS))):
-                raise InvalidValueError(f"feature {ids[others[0]]} is a {shapes[others[0]].geom_type}; draw polygons")
-            crs = CRS.from_user_input(meta["crs"])
-            if crs.is_geographic and (np.abs(shapely.get_coordinates(shapes)[:, 1]) > 100).any():
-                raise InvalidValueError(
-                    f"has metres or feet, but its system is {crs}; assign the right one in your GIS"
-                )
-        valid = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
-        return cls(name, valid, ids, dict(zip(meta["fields"], columns, strict=True)), crs)
+            shapes = shapely.from_wkb(stored.shapes, on_invalid="fix")
+            layer = cls.of_shapes(stored.name, shapes, stored.ids, stored.fields, CRS.from_user_input(stored.crs))
+            return replace(layer, attributes=stored.exact_fields() if to_rewrite else {}, metadata=stored.metadata)
 
     @classmethod
     def read_to_rewrite(cls, path: Path) -> Self:
-        layer, file = cls.read(path), file_of(path)
+        return cls.read(path, to_rewrite=True)
 
-        def read_again(name: str, **options: Any) -> Column:
-            columns = pyogrio.raw.read(file, layer.name, columns=[name], read_geometry=False, **options)[3]
-            return np.asarray(columns[0])
-
-        with warnings.catch_warnings(action="ignore"):
-            meta = pyogrio.raw.read(file, layer.name, max_features=1)[0]
-            for name, declared in zip(meta["fields"], meta["dtypes"], strict=True):
-                layer.attributes[name] = exact(layer.fields[name], declared, layer.ids, partial(read_again, name))
-        return layer
+    def take(self, which: NDArray[np.bool_]) -> Self:
+        """Some of its features."""
+        fields = {name: values[which] for name, values in self.fields.items()}
+        return replace(self, shapes=self.shapes[which], ids=self.ids[which], fields=fields, attributes={})
 
     @cached_property
     def tree(self) -> shapely.STRtree:

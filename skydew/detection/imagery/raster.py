@@ -12,6 +12,7 @@ from rasterio.io import DatasetReader, MemoryFile
 
 from skydew.answers import Notice
 from skydew.detection.geography.georeference import WGS84, Placement
+from skydew.detection.imagery.borrowed import BorrowedHandle
 from skydew.detection.imagery.encoding import Encoding
 from skydew.detection.imagery.handles import CACHE_BYTES, File, Handles
 from skydew.detection.imagery.source import Mask, Samples, Source
@@ -66,10 +67,10 @@ def _placement(dataset: DatasetReader) -> Placement | None:
 
 
 class RasterSource(Source):
-    def __init__(self, file: File, *drivers: str, decoder_bytes: int = 0) -> None:
+    def __init__(self, file: File | BorrowedHandle, *drivers: str, decoder_bytes: int = 0) -> None:
         """`drivers` are the only ones allowed. `decoder_bytes` is what a handle holds, where the caller can tell."""
         self._decoder_bytes, self._file_bytes = decoder_bytes, len(file) if isinstance(file, bytes) else 0
-        self._handles = Handles(file, drivers)
+        self._handles = file if isinstance(file, BorrowedHandle) else Handles(file, drivers)
         self._tiled: Handles | None = None
         try:
             self._handles.use(self._describe)

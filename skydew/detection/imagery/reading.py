@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
@@ -14,9 +15,11 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 from PIL.ImageOps import exif_transpose
+from rasterio._io import DatasetReaderBase
 
 from skydew.bundle import StrPath
 from skydew.detection.geography.georeference import tile_in_folder, tile_map_of
+from skydew.detection.imagery.borrowed import BorrowedHandle, DataArraySource, is_data_array
 from skydew.detection.imagery.formats import BASE64_ADVICE, driver_of, is_base64_image, open_encoded
 from skydew.detection.imagery.handles import Handles
 from skydew.detection.imagery.image import Image, Rendering
@@ -25,17 +28,22 @@ from skydew.detection.imagery.remote import download, is_url
 from skydew.detection.imagery.secrets import public_url
 from skydew.detection.imagery.sidecars import sidecars
 from skydew.detection.imagery.source import ArraySource, Source
-from skydew.detection.imagery.stac import chosen_assets, open_item
+from skydew.detection.imagery.stac import GZIP_START, chosen_assets, open_item
 from skydew.errors import InvalidValueError, MalformedInputError, SkydewError
 
-ImageInput = StrPath | bytes | NDArray[Any] | PIL.Image.Image
+ImageInput = StrPath | bytes | NDArray[Any] | PIL.Image.Image | DatasetReaderBase
+"""Also a rioxarray array."""
 
 _log = logging.getLogger(__name__)
 _WINDOWED_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".gtif", ".gtiff", ".geotiff", ".jp2", ".j2k", ".jpf", ".jpx")
 _WINDOWED_DRIVERS = ("GTiff", "JP2OpenJPEG")
 SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", *_WINDOWED_SUFFIXES})
-_ITEM_SUFFIXES = (".json", ".geojson")
-_OTHER_IMAGERY = {".avif", ".dng", ".ecw", ".gif", ".heic", ".heif", ".img", ".jxl", ".nitf", ".ntf", ".sid", ".vrt"}
+_ITEM_SUFFIXES = (".json", ".geojson", ".json.gz", ".geojson.gz")
+_OTHER_IMAGERY = {
+    *(".avif", ".dng", ".gif", ".heic", ".heif", ".jxl", ".j2c"),
+    *(".ecw", ".img", ".nitf", ".ntf", ".sid", ".vrt", ".bil", ".bip", ".bsq", ".ers", ".pix", ".kap", ".kea", ".mrf"),
+    *(".mbtiles", ".pmtiles", ".tpk", ".tpkx", ".nc", ".hdf", ".h5", ".he5"),
+}
 _SCHEME = re.compile(r"[a-z][a-z0-9+]{1,9}://")
 _ARRAY_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "I;16L", "F")
 
@@ -43,6 +51,14 @@ _ARRAY_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "I;16L", "F")
 def public_name(name: str) -> str:
     """What results and messages call a path or a URL."""
     return public_url(name) if _SCHEME.match(name.lower()) else name
+
+
+def _holds_tiles(geopackage: Path) -> bool:
+    """Most GeoPackages hold only vector layers, which are no loss."""
+    address = f"{geopackage.absolute().as_uri()}?immutable=1"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
+        return db.execute("select 1 from gpkg_tile_matrix_set limit 1").fetchone() is not None
+    return False
 
 
 def _walk(folder: Path, skipped: set[str]) -> Iterator[Path]:
@@ -59,9 +75,9 @@ def _walk(folder: Path, skipped: set[str]) -> Iterator[Path]:
             yield from () if is_link else _walk(path, skipped)
         elif (suffix := path.suffix.lower()) in SUFFIXES:
             yield path
-        elif suffix in _OTHER_IMAGERY and suffix not in skipped:
+        elif suffix not in skipped and (suffix in _OTHER_IMAGERY or (suffix == ".gpkg" and _holds_tiles(path))):
             skipped.add(suffix)
-            _log.warning("%s was skipped, as is every %s file in a folder", path, suffix)
+            _log.warning("%s was skipped, as is all %s imagery in a folder; make it a GeoTIFF", path, suffix)
 
 
 def walk_images(folder: Path) -> Iterator[Path]:
@@ -85,7 +101,7 @@ def _open_url(url: str, may_be_item: bool = True) -> Source:
     ):
         return RasterSource(address, *_WINDOWED_DRIVERS)
     content, found_at = download(address)
-    if may_be_item and b"{" in content[:8] and not driver_of(content):
+    if may_be_item and (b"{" in content[:8] or content.startswith(GZIP_START)) and not driver_of(content):
         return open_item(content, wanted, partial(_open_asset, base=found_at))
     return open_encoded(content)
 
@@ -149,9 +165,13 @@ def _open_source(image: ImageInput) -> Source:
         return ArraySource(image)
     if isinstance(image, PIL.Image.Image):
         return _open_picture(image)
+    if isinstance(image, DatasetReaderBase):
+        return RasterSource(BorrowedHandle(image))
+    if is_data_array(image):
+        return DataArraySource(image)
     if not isinstance(image, str | os.PathLike):
         kind = type(image).__name__
-        raise InvalidValueError(f"an image is a path, a URL, bytes, a NumPy array or a PIL image (got {kind})")
+        raise InvalidValueError(f"an image is a path, a URL, bytes, an array, a PIL image or a rasterio dataset (got {kind})")
     if isinstance(image, str) and is_url(image):
         return _open_url(image)
     if isinstance(image, str) and _SCHEME.match(image):

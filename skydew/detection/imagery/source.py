@@ -90,6 +90,10 @@ def select(values: NDArray[Any], bands: list[int]) -> NDArray[Any]:
     return values if bands == list(range(values.shape[2])) else values[..., bands]
 
 
+def has_bands_first(array: NDArray[Any]) -> bool:
+    return array.ndim == 3 and array.shape[0] <= 16 < min(array.shape[1:])
+
+
 class ArraySource(Source):
     """[height, width] or [height, width, bands]. The last of two or four 8-bit bands is alpha."""
 
@@ -99,7 +103,7 @@ class ArraySource(Source):
             raise InvalidValueError(
                 f"an array must hold numbers as [height, width, bands] (got {array.dtype} {array.shape})"
             )
-        if array.ndim == 3 and array.shape[0] <= 16 < array.shape[2] and array.shape[1] > 16:
+        if has_bands_first(array):
             raise InvalidValueError(f"the array {array.shape} has its bands first; use np.moveaxis(array, 0, -1)")
         self._array = array if array.ndim == 3 else array[..., None]
         self.height, self.width, count = self._array.shape

@@ -1,5 +1,6 @@
 """STAC items: which of their assets hold the picture."""
 
+import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
 
@@ -13,6 +14,8 @@ from skydew.detection.imagery.window import Window
 from skydew.errors import InvalidValueError, UnsupportedImageError, naming
 
 _NOT_IMAGERY = {"thumbnail", "overview", "metadata", "cloud", "data-mask"}
+GZIP_START = b"\x1f\x8b"
+_MOST_UNZIPPED = 64 << 20
 
 
 class _Band(msgspec.Struct):
@@ -21,16 +24,23 @@ class _Band(msgspec.Struct):
     eo_common_name: str | None = msgspec.field(default=None, name="eo:common_name")
 
 
-class _Asset(msgspec.Struct):
-    href: str
-    type: str | None = None
-    roles: list[str] | None = None
+class _HasBands(msgspec.Struct, kw_only=True):
     bands: list[_Band] | None = None
     eo_bands: list[_Band] | None = msgspec.field(default=None, name="eo:bands")
 
     @property
+    def own_bands(self) -> list[_Band]:
+        return self.eo_bands or self.bands or []
+
+    @property
     def band_names(self) -> list[str | None]:
-        return [band.common_name or band.eo_common_name or band.name for band in self.eo_bands or self.bands or []]
+        return [band.common_name or band.eo_common_name or band.name for band in self.own_bands]
+
+
+class _Asset(_HasBands):
+    href: str
+    type: str | None = None
+    roles: list[str] | None = None
 
     @property
     def is_imagery(self) -> bool:
@@ -38,9 +48,38 @@ class _Asset(msgspec.Struct):
         return (suffix or (self.type or "").startswith("image/")) and not _NOT_IMAGERY.intersection(self.roles or ())
 
 
-class _Item(msgspec.Struct):
+class _Kind(msgspec.Struct):
     type: str
+
+
+class _Item(_Kind):
     assets: dict[str, _Asset]
+    properties: _HasBands | None = None
+
+
+def _unzipped(content: bytes) -> bytes:
+    if not content.startswith(GZIP_START):
+        return content
+    return zlib.decompressobj(wbits=zlib.MAX_WBITS | 16).decompress(content, _MOST_UNZIPPED)
+
+
+def _read_item(content: bytes) -> _Item:
+    try:
+        text = _unzipped(content).decode("utf-8-sig")
+        kind = msgspec.json.decode(text, type=_Kind).type
+        if kind == "FeatureCollection":
+            raise UnsupportedImageError("it is a list of items, as a STAC search gives; name each item by its own link")
+        if kind != "Feature":
+            raise UnsupportedImageError(f"a STAC {kind} is not an image; name one of its items")
+        item = msgspec.json.decode(text, type=_Item)
+    except (msgspec.DecodeError, UnicodeError, zlib.error) as error:
+        raise UnsupportedImageError(f"neither an image nor a single STAC item ({error})") from error
+    # An asset may only name its bands, and leave the item to say which colours they are.
+    described = {band.name: band for band in item.properties.own_bands if band.name} if item.properties else {}
+    for band in (band for asset in item.assets.values() for band in asset.own_bands if band.name in described):
+        whole = described[band.name or ""]
+        band.common_name = band.common_name or band.eo_common_name or whole.common_name or whole.eo_common_name
+    return item
 
 
 class _Stack(Source):
@@ -92,15 +131,14 @@ def _choose(assets: dict[str, _Asset]) -> list[str]:
 
 def chosen_assets(content: bytes, wanted: str) -> list[tuple[str, _Asset]]:
     """`wanted` holds the keys of assets, with commas, or is empty."""
-    try:
-        item = msgspec.json.decode(content.decode("utf-8-sig"), type=_Item)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise UnsupportedImageError(f"neither an image nor a single STAC item ({error})") from error
-    if item.type != "Feature":
-        raise UnsupportedImageError(f"a STAC {item.type} is not an image; name one of its items")
+    item = _read_item(content)
     keys = wanted.split(",") if wanted else _choose(item.assets)
     if unknown := [key for key in keys if key not in item.assets]:
         raise InvalidValueError(f"it has no asset {unknown[0]!r}, only {', '.join(item.assets)}")
+    # The item's bands are those of every asset that lists none. A picture made for the eye is always RGB.
+    asset = item.assets[keys[0]]
+    if item.properties and not asset.own_bands and "visual" not in (keys[0], *(asset.roles or ())):
+        asset.bands = item.properties.own_bands
     return [(key, item.assets[key]) for key in keys]
 
 

@@ -16,14 +16,12 @@ from skydew.detection.jobs.mosaic import Mosaic
 from skydew.detection.jobs.mosaic_image import MosaicImage
 from skydew.detection.jobs.planned_image import PlannedImage
 from skydew.detection.jobs.tasks import Header, HeaderTask, Input, Task, TaskResult, TileResult, TileTask, name_of
-from skydew.detection.objects.tiling import Tile, Tiling
+from skydew.detection.objects.tiling import Tile, stretch_windows
 from skydew.detection.scales.planning import Ground
 from skydew.errors import InvalidValueError, SkydewError, naming
 
 # A tile of a mosaic may touch three rows of three files.
 _KEPT_OPEN = 9
-# The stretch of a part of an image is measured on at most so many windows of this side.
-_STRETCH_WINDOWS, _STRETCH_SIDE = 400, 1024
 
 
 class Worker:
@@ -76,6 +74,7 @@ class Worker:
         if patch.is_nodata:
             return TileResult(scale, tile.window, None)
         found = self._scanner.scan_patch(patch, tile, threshold, self._options.oriented, self._options.views)
+        self._scanner.warn_if_full(found, image)
         return TileResult(scale, tile.window, found, nodata_area(patch.valid, tile.window))
 
     def _search_tile(self, task: TileTask) -> TaskResult:
@@ -105,8 +104,8 @@ class Worker:
         planned = PlannedImage(task.key, task.source, header, self._config, self._detector)
         if planned.area is None:
             image.measure_range()
-        elif windows := list(Tiling.of(image.width, image.height, 1, _STRETCH_SIDE).windows(planned.area)):
-            image.measure_range(windows=windows[:: 1 + len(windows) // _STRETCH_WINDOWS])
+        elif windows := stretch_windows(image.width, image.height, planned.area):
+            image.measure_range(windows=windows)
         header.value_range = image.value_range
         threshold = self._detector.threshold(self._options)
         tiles = [

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from skydew.answers import Notice
 from skydew.bundle import ImagePreprocessing
 from skydew.detection.imagery.image import Image, Mapper, Patch
 from skydew.detection.imagery.pixels import Pixels, pad
@@ -29,6 +30,8 @@ Chooser = Callable[[Sequence[Floats], float, bool], Boxes]
 TILE, OVERLAP = 640, 128
 # Ultralytics fits a whole image to its network. That is done too, for images of up to this many times its size.
 _LARGEST_FITTED = 2
+# Of a full tile's objects, a few are dropped for lying in its padding.
+_NEARLY_FULL = 0.95
 
 
 def _choose(outputs: Sequence[Floats], threshold: float, oriented: bool) -> Boxes:
@@ -96,8 +99,10 @@ class Scanner:
         for search in (each if isinstance(each, Search) else Search(each) for each in searches):
             tiling = self.tiling(image.width, image.height, search)
             windows = [window for row in tiling.grid() for window in row]
+            wanted = windows if search.area is None else list(tiling.windows(search.area))
             scan_window = partial(self._scan_window, image, tiling, threshold, oriented, views, timing)
-            searched.append((search, tiling, list(mapper(scan_window, windows))))
+            found = dict(zip(wanted, mapper(scan_window, wanted), strict=True))
+            searched.append((search, tiling, [found.get(window) or Boxes.none(oriented) for window in windows]))
         timing.start()
         return join_tiles(searched, threshold, oriented)
 
@@ -112,8 +117,17 @@ class Scanner:
             return Boxes.none(oriented)
         image.has_data = True
         found = self.scan_patch(patch, tile, tile_threshold(threshold, tiling), oriented, views)
+        self.warn_if_full(found, image)
         stages.lap("infer")
         return found
+
+    def warn_if_full(self, found: Boxes, image: Image) -> None:
+        """Some imported graphs give only so many objects for a tile."""
+        most = self.preprocessing.ultralytics and self.preprocessing.ultralytics.most_objects
+        if most and len(found.scores) >= _NEARLY_FULL * most:
+            advice = "raise scale, or export it with a higher max_det"
+            message = f"the model gives at most {most} objects for a tile, so some may be missing; {advice}"
+            image.source.warn(Notice("max_detections_reached", message))
 
     def _find(self, pixels: Pixels, threshold: float, oriented: bool) -> Boxes:
         return self.chooser(self.network(pad(pixels, self.preprocessing.pad_multiple)), threshold, oriented)

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from skydew.answers import Notice
 from skydew.bundle import Bundle, Device, ImagePreprocessing, Size
 from skydew.detection.imagery.pixels import PIXEL_MEAN, Pixels, pad
 from skydew.detection.objects import ultralytics
@@ -54,3 +55,11 @@ class Student:
         self.has_rectangles = bool(rectangles)
         if scores.shape[1] != len(manifest.classes):
             raise BundleError("the manifest and the graph differ in their number of classes")
+
+    def threshold_warnings(self, threshold: float) -> list[Notice]:
+        """Of a threshold that the graph itself may overrule."""
+        layout = self.scanner.preprocessing.ultralytics
+        if not (layout and layout.suppresses) or threshold >= self.score_threshold:
+            return []
+        message = "the model was exported with nms=True, so it gives nothing under its own conf, by default 0.25"
+        return [Notice("threshold_in_graph", f"{message}; export it without nms to use {threshold:g}")]

@@ -12,6 +12,8 @@ from skydew.detection.objects.search import SQUARE, Squeeze
 
 Spans = list[tuple[int, int]]
 
+_STRETCH_SIDE, _STRETCH_WINDOWS = 1024, 400
+
 
 def _reaching(pieces: Spans, start: int, end: int, more: int) -> Spans:
     inside = [index for index, (first, last) in enumerate(pieces) if first < end and last > start]
@@ -78,3 +80,9 @@ class Tiling(NamedTuple):
                 wanted[:] = shapely.intersects(area, reached)
             for x0, x1 in zip(left[wanted].tolist(), right[wanted].tolist(), strict=True):
                 yield Window(x0, top, x1, bottom)
+
+
+def stretch_windows(width: int, height: int, area: BaseGeometry) -> list[Window]:
+    """Windows spread over a part of an image, to measure its stretch on."""
+    windows = list(Tiling.of(width, height, 1, _STRETCH_SIDE).windows(area))
+    return windows[:: 1 + len(windows) // _STRETCH_WINDOWS]

@@ -30,7 +30,8 @@ def infer(graph: Graph, layout: UltralyticsLayout, classes: int, pixels: Pixels)
     """As a `Network`."""
     height, width = layout.height, layout.width
     if layout.dynamic and graph.device == "cpu":
-        height, width = (own + (most - own) % _STRIDE for own, most in zip(pixels.shape, (height, width), strict=False))
+        stride = layout.stride or _STRIDE
+        height, width = (own + (most - own) % stride for own, most in zip(pixels.shape, (height, width), strict=False))
     inputs, start = letterboxed(pixels, height, width)
     output = graph.run(**inputs)[0][0].astype(np.float64)
     rows = output if layout.end_to_end else output.T

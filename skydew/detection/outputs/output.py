@@ -100,13 +100,13 @@ class Output:
         """Where finished work is kept until the output is whole."""
         return folder_for(self.path) if self.path and not is_stream(self.path) else None
 
-    def _check_no_layer_is_lost(self) -> None:
+    def check_no_layer_is_lost(self) -> None:
         if self.format == "gpkg" and self.path and self.path.is_file():
             check_holds_only(COUNTS if self.count_by else layers.OBJECTS, self.path)
 
     def check(self, manifest: Manifest, classes: list[str] | None, names: Iterable[str]) -> None:
         """Before the work. `names` are those of the images."""
-        self._check_no_layer_is_lost()
+        self.check_no_layer_is_lost()
         if self.format == "coco":
             self._ids = CocoIds(manifest, list(names), self.coco_labels, classes)
         if self.path and self.format == "picture":
@@ -164,7 +164,7 @@ class Output:
             with finished.open("rb") as file:
                 shutil.copyfileobj(file, sys.stdout.buffer)
         elif self.is_map:
-            self._check_no_layer_is_lost()  # A long job leaves time to add one.
+            self.check_no_layer_is_lost()  # A long job leaves time to add one.
             if kept := deliver_layer(finished, self.path):
                 job.console.say(f"{self.path} may have been edited since it was written, so it is kept as {kept}.")
         else:

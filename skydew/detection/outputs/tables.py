@@ -4,8 +4,8 @@ import csv
 import json
 import math
 import sqlite3
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -199,11 +199,18 @@ _WRITERS: dict[str, Callable[[Table, Path], object]] = {
 TABLE_FORMATS = tuple(_WRITERS)
 
 
-def write_table(table: Table, format: str, path: Path) -> None:
+@contextmanager
+def writing_layer() -> Iterator[None]:
+    """Turn GDAL's failures to write into our own."""
     try:
-        _WRITERS[format](table, path)
+        yield
     except (DataSourceError, DataLayerError) as error:
         raise SkydewError(f"the layer cannot be written ({error}); is the disk full?") from error
+
+
+def write_table(table: Table, format: str, path: Path) -> None:
+    with writing_layer():
+        _WRITERS[format](table, path)
 
 
 def joined(batches: Iterable[Rows], least: int = 4000) -> Iterable[Rows]:

@@ -1,0 +1,105 @@
+"""`skydew audit`."""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from skydew.cli.common import print_table, write_json
+from skydew.errors import InvalidValueError
+from skydew.files import check_writable
+
+if TYPE_CHECKING:
+    from skydew.detection.audit.report import Report
+    from skydew.detection.geography.vectors import Layer
+
+_FEWEST_CELLS = 2
+
+
+def _shown(row: dict[str, Any]) -> dict[str, str]:
+    shown = {"detected": f"{row['detected']:,}", "corrected": "too few cells", "95% interval": "-"}
+    if row["total"] is not None:
+        shown |= {"corrected": f"{row['total']:,}", "95% interval": f"{row['low']:,} to {row['high']:,}"}
+    shown |= {name: f"{row[name]:.2f}" for name in ("precision", "recall") if row.get(name) is not None}
+    return shown | {"cells": str(row["cells"])}
+
+
+def _write_polygons(report: "Report", polygons: "Layer", output: Path) -> None:
+    from skydew.detection.geography.georeference import WGS84
+    from skydew.detection.outputs.delivery import deliver_layer
+    from skydew.detection.outputs.output import Output, format_of
+    from skydew.detection.outputs.tables import write_table
+
+    target = Output(output, format_of(output), count_by=polygons)
+    target.check_no_layer_is_lost()
+    check_writable(output)
+    table = report.table(polygons)
+    if target.format == "geojson":
+        table = table._replace(crs=WGS84, first=table.first._replace(shapes=polygons.in_crs(WGS84)))
+    with tempfile.TemporaryDirectory(dir=output.parent, prefix=".") as scratch:
+        write_table(table, target.format, finished := Path(scratch, f"counts.{target.format}"))
+        if kept := deliver_layer(finished, output):
+            print(f"{output} may have been edited since it was written, so it is kept as {kept}.", file=sys.stderr)
+
+
+def _report(path: Path, count_by: Path | None, output: Path | None, as_json: bool) -> None:
+    from skydew.detection.audit.file import Audit
+    from skydew.detection.audit.report import Report
+    from skydew.detection.geography.vectors import Layer
+
+    if output and not count_by:
+        raise InvalidValueError(f"{path} is already an audit; --output is then for the polygons of --count-by")
+    report = Report(Audit.read(path))
+    polygons = Layer.read_to_rewrite(count_by) if count_by else None
+    if polygons and output:
+        _write_polygons(report, polygons, output)
+    rows = report.by_polygon(polygons) if polygons and not output else []
+    by_feature = dict(zip(polygons.ids.tolist(), rows, strict=False)) if polygons else {}
+    if as_json:
+        counted = {"checked": report.checked, "drawn": report.drawn, "classes": report.totals()}
+        listed = [{"feature": feature, "classes": row} for feature, row in by_feature.items()]
+        write_json(counted | {"polygons": listed, "warnings": report.warnings}, indent=True)
+        return
+    print_table({name: _shown(row) for name, row in report.totals().items()})
+    print(f"From {report.checked} checked cells, of {report.drawn} that were drawn at random.")
+    if by_feature:
+        print()
+        print_table({f"feature {n}: {name}": _shown(own) for n, row in by_feature.items() for name, own in row.items()})
+    for warning in report.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+
+
+def audit(
+    layer: Annotated[Path, typer.Argument(help="Detections to draw cells from, or an audit that has been checked.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="The new audit, or the counts.")] = None,
+    cells: Annotated[int, typer.Option(min=_FEWEST_CELLS, max=100_000, help="How many to draw at random.")] = 30,
+    unsure: Annotated[int, typer.Option(min=0, help="Further cells where the model is least sure, to train on.")] = 0,
+    cell_size: Annotated[float | None, typer.Option(min=0.01, help="Metres; by default it suits the objects.")] = None,
+    area: Annotated[Path | None, typer.Option(metavar="FILE", help="Audit only these polygons.")] = None,
+    classes: Annotated[str | None, typer.Option(metavar="A,B", help="By default, all that were found.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Of the draw.")] = 0,
+    count_by: Annotated[Path | None, typer.Option(metavar="FILE", help="Also correct each polygon's count.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+) -> None:
+    """Correct a count. Draw cells to check in a GIS, then run it on the checked file for totals with intervals."""
+    from skydew.detection.audit.drawing import Request, start_audit
+    from skydew.detection.audit.file import is_audit
+    from skydew.detection.geography.vectors import Layer
+
+    if is_audit(layer) or not output:
+        _report(layer, count_by, output, as_json)
+        return
+    if count_by:
+        raise InvalidValueError("--count-by is for an audit that has been checked; draw its cells without it")
+    wanted = [name.strip() for name in classes.split(",")] if classes else None
+    request = Request(cells, unsure, cell_size, Layer.read(area) if area else None, wanted, seed)
+    drawn = start_audit(Layer.read(layer), request, output)
+    print(
+        f"Wrote {drawn.cells} of {drawn.of_cells:,} cells of {drawn.side_metres:g} m, with {drawn.objects:,} objects.",
+        f"Open {output} in a GIS. In each of its `cells`, in order, make the layer `objects` right:",
+        "delete what is false, draw what is missing, and tick the cell's `checked`.",
+        f"Then: skydew audit {output}",
+        sep="\n",
+    )
