@@ -140,4 +140,9 @@ def build(
         print(f"{sources.classes[label]} is found at {least:g} to {most:g} px")
     sizes = kept_sizes(recipe, sources.unlabelled, scanner.preprocessing.input_scale)
     sizes |= object_sizes(sources, recipe.data, working)
-    return students, {"classes": sources.classes, "category_ids": sources.category_ids, "object_sizes": sizes, "trained_on": record_of(sources.training_images)}
+    return students, {
+        "classes": sources.classes,
+        "category_ids": sources.category_ids,
+        "object_sizes": sizes,
+        "trained_on": record_of(sources.training_images),
+    }

@@ -55,7 +55,11 @@ class _Measured:
         for label in np.unique(self._object_labels):
             own, labelled = self._labels == label, object_weights[self._object_labels == label].sum()
             precisions.append(_average_precision(self._is_right[own], weights[own], labelled))
-        found, right, labelled = weights @ self._is_kept, weights @ (self._is_kept * self._is_right), object_weights.sum()
+        found, right, labelled = (
+            weights @ self._is_kept,
+            weights @ (self._is_kept * self._is_right),
+            object_weights.sum(),
+        )
         return {
             "AP50": float(np.mean(precisions)),
             "precision": float(right / found) if found else 0.0,

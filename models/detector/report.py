@@ -14,13 +14,13 @@ from skydew.detection.imagery.image import Rendering
 from skydew.detection.imagery.window import Window
 from skydew.detection.objects.search import Search
 from skydew.errors import naming
-from skydew.models.detector.comparison import compare
-from skydew.models.detector.trained_on import trained_objects
 from skydew.files import replacing
+from skydew.models.detector.comparison import compare
 from skydew.models.detector.labels import read_labels
 from skydew.models.detector.labels.dataset import LabelledImage, LabelledSet
 from skydew.models.detector.labels.source import LabelSource
 from skydew.models.detector.scoring import Outcome, Scores, evaluate
+from skydew.models.detector.trained_on import trained_objects
 
 _log = logging.getLogger(__name__)
 _SHEET_COLUMNS, _SHOWN = 6, 12

@@ -66,7 +66,12 @@ def _renaming(pairs: list[str]) -> dict[str, str]:
 
 
 def _evaluate_detector(
-    bundle: Bundle, against: str | None, labels: list[Path], source: dict[str, Any], plots: Path | None, options: dict[str, Any]
+    bundle: Bundle,
+    against: str | None,
+    labels: list[Path],
+    source: dict[str, Any],
+    plots: Path | None,
+    options: dict[str, Any],
 ) -> dict[str, Any]:
     from skydew.detection.detector import Detector
     from skydew.models.detector.labels.source import LabelSource

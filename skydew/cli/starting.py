@@ -9,9 +9,11 @@ import typer
 from skydew.errors import InvalidValueError
 from skydew.validation import validated
 
+Start = Literal["default", "imagenet", "scratch"]
+
 
 def _detector(
-    train: dict[str, Any], rendering: dict[str, str | None], is_given: bool
+    train: dict[str, Any], rendering: dict[str, str | None], is_given: bool, start: Start
 ) -> tuple[dict[str, Any], list[str]]:
     from skydew.detection.imagery.image import Rendering
     from skydew.detection.options import DetectOptions
@@ -23,10 +25,11 @@ def _detector(
     options = DetectOptions.parse(rendering)
     own = Rendering(options.bands, options.value_range)
     labels = read_labels(validated(TrainingSource, train, "the options"), own) if is_given else None
-    chosen = survey.suited_settings(labels)
+    chosen = survey.suited_settings(labels, start)
     notes = [
         *(survey.describe(labels) if labels else ()),
         f"network.input_scale is {chosen['network']['input_scale']}.",
+        survey.TERMS[start],
     ]
     if chosen["network"]["input_scale"] > survey.FASTEST_SCALE:
         notes.append("At that scale a 512 px tile may take over 30 ms; if so, export with --budget-ms 0.")
@@ -51,6 +54,7 @@ def init(
     bands: Annotated[str | None, typer.Option(metavar="R,G,B", help="Counted from 1.")] = None,
     value_range: Annotated[str | None, typer.Option(metavar="LOW,HIGH", help="For images that are not 8-bit.")] = None,
     keep_classes: Annotated[bool, typer.Option("--keep-classes", help="Also find the shipped classes.")] = False,
+    start: Annotated[Start, typer.Option(help="A detector's first weights. The default are for research.")] = "default",
 ) -> None:
     """Write a recipe for your data, which explains every key."""
     from skydew.models.detector.recipe import DetectorRecipe
@@ -64,9 +68,11 @@ def init(
         paths = {"labels": data or Path("labels"), "images": images, "area": area}
         train: dict[str, Any] = {key: path and path.absolute() for key, path in paths.items()}
         train |= {"class_field": class_field, "class_name": class_name}
-        chosen, notes = _detector(train, {"bands": bands, "value_range": value_range}, bool(data))
-        chosen |= {"start_from": "default", "keep_classes": keep_classes}
-    elif any((images, class_field, class_name, area, bands, value_range, keep_classes)):
+        if keep_classes and start != "default":
+            raise InvalidValueError("--keep-classes keeps those of the shipped detector, so it needs --start default")
+        chosen, notes = _detector(train, {"bands": bands, "value_range": value_range}, bool(data), start)
+        chosen["keep_classes"] = keep_classes
+    elif any((images, class_field, class_name, area, bands, value_range, keep_classes, start != "default")):
         raise InvalidValueError("a ranker takes only its logs, --name and --output")
     else:
         chosen, notes = settings_for(data), []

@@ -13,16 +13,16 @@ from skydew.answers import Notice
 from skydew.bundle import Bundle, Device, Size, StrPath
 from skydew.cores import usable_cores
 from skydew.detection.geography import geojson
+from skydew.detection.geography.geo_interface import crs_of, layer_of, placement_of
 from skydew.detection.geography.georeference import Placement, contradiction, place, placing_advice
 from skydew.detection.imagery.image import Image, Mapper, Rendering
 from skydew.detection.imagery.reading import ImageInput, open_image, public_name
-from skydew.detection.objects.boxes import Boxes
-from skydew.detection.objects.student import Student
-from skydew.detection.objects.views import MIRRORED_VIEWS
-from skydew.detection.geography.geo_interface import crs_of, layer_of, placement_of
 from skydew.detection.imagery.source import has_bands_first
 from skydew.detection.notebook import PlacedResult
+from skydew.detection.objects.boxes import Boxes
+from skydew.detection.objects.student import Student
 from skydew.detection.objects.tiling import stretch_windows
+from skydew.detection.objects.views import MIRRORED_VIEWS
 from skydew.detection.options import DetectOptions
 from skydew.detection.results import DetectResponse, ImageResult, detections
 from skydew.detection.scales.planning import Ground, Plan, Planner
@@ -137,7 +137,9 @@ class Detector:
         return self.students["standard" if size == "auto" else size]
 
     @contextmanager
-    def open(self, image: ImageInput, name: str | None, options: DetectOptions, stated: Placement | None = None) -> Iterator[Scene]:
+    def open(
+        self, image: ImageInput, name: str | None, options: DetectOptions, stated: Placement | None = None
+    ) -> Iterator[Scene]:
         """Check all that the header can tell, before any pixel is decoded. `stated` replaces its georeferencing."""
         with naming(name):
             opened = open_image(image, options.bands, options.value_range, self.learnt)
@@ -147,7 +149,9 @@ class Detector:
             opened.warnings.extend(self.student(options.size).threshold_warnings(self.threshold(options)))
             yield Scene(name, opened, placement, ground, self.planner.plan(ground, options))
 
-    def _place(self, image: Image, name: str | None, options: DetectOptions, stated: Placement | None) -> tuple[Placement | None, Ground | None]:
+    def _place(
+        self, image: Image, name: str | None, options: DetectOptions, stated: Placement | None
+    ) -> tuple[Placement | None, Ground | None]:
         placement = place(stated, options, name, image.width, image.height)
         if placement is None:
             if options.format == "geojson":

@@ -81,7 +81,9 @@ class PlacedResult(ImageResult, dict=True):
         if placement and found:
             shapes, columns = object_rows(self.name, placement, found, placement.crs)
             return GeoDataFrame(columns, geometry=shapes, crs=crs)
-        outlines = [each.rectangle.corners if each.rectangle else box_corners(np.array([each.box]))[0] for each in found]
+        outlines = [
+            each.rectangle.corners if each.rectangle else box_corners(np.array([each.box]))[0] for each in found
+        ]
         columns = {
             "label": np.array([each.label for each in found], object),
             "score": np.array([each.score for each in found]),

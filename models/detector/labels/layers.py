@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from shapely.affinity import translate
 from shapely.geometry.base import BaseGeometry
 
-from skydew.detection.geography.georeference import Placement
 from skydew.detection.audit.file import Audit, is_audit
+from skydew.detection.geography.georeference import Placement
 from skydew.detection.geography.layer_files import PARQUET_SUFFIXES
 from skydew.detection.geography.vectors import Layer, file_of
 from skydew.detection.imagery.image import Rendering

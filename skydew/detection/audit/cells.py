@@ -40,11 +40,13 @@ class Grid(NamedTuple):
 
     def over(self, area: BaseGeometry) -> tuple[Indices, Floats]:
         """The cells that reach into an area, in order, with the share of each that is inside."""
-        spans = []
+        spans: list[Indices] = []
+        count = 0
         for part in shapely.get_parts(area):
             first, last = self.keys(np.reshape(part.bounds, (2, 2)))
             rows, columns = np.arange(first // _ROW, last // _ROW + 1), np.arange(first % _ROW, last % _ROW + 1)
-            if sum(map(len, spans)) + len(rows) * len(columns) > 4 * _MOST_CELLS:
+            count += len(rows) * len(columns)
+            if count > 4 * _MOST_CELLS:
                 raise InvalidValueError("the area holds too many cells of that size; raise --cell-size, or give --area")
             spans.append((rows[:, None] * _ROW + columns).ravel())
         keys = np.unique(np.concatenate(spans))

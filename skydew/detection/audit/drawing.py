@@ -138,7 +138,9 @@ def start_audit(detections: Layer, request: Request, path: Path) -> Drawn:
 
     points = shapely.get_coordinates(centres[inside])
     lengths = np.ptp(shapely.bounds(shapes[inside]).reshape(-1, 2, 2), axis=1).max(axis=1)
-    side = request.cell_size / metres if request.cell_size else cells.choose_side(ground, points, lengths, request.cells)
+    side = (
+        request.cell_size / metres if request.cell_size else cells.choose_side(ground, points, lengths, request.cells)
+    )
     grid = cells.grid_for(ground, side)
     keys, shares = grid.over(ground)
     object_keys = grid.keys(points)

@@ -38,7 +38,7 @@ def corrected(detected_total: float, detected: Floats, true: Floats, chances: Fl
     total = detected_total + errors.sum()
     # A cell that was certain to be drawn adds no uncertainty, and a likely one little.
     left = 1 - chances
-    count = np.count_nonzero(left > 0)
+    count = int(np.count_nonzero(left > 0))
     below = above = 0.0
     if count:
         deviations = errors - left @ errors / left.sum()

@@ -42,7 +42,9 @@ def _with_tidy_labels(objects: Layer, classes: list[str], path: Path) -> Layer:
     labels = [(label or "").strip() for label in objects.fields["label"].tolist()]
     if "" in labels and len(classes) > 1:
         feature = objects.ids[labels.index("")]
-        raise InvalidValueError(f"{path}: feature {feature} of {OBJECTS} has no label; give one of {', '.join(classes)}")
+        raise InvalidValueError(
+            f"{path}: feature {feature} of {OBJECTS} has no label; give one of {', '.join(classes)}"
+        )
     tidy = [known.get(label.casefold(), label) if label else classes[0] for label in labels]
     return replace(objects, fields=objects.fields | {"label": np.array(tidy, object)})
 
@@ -68,7 +70,9 @@ class Audit:
         classes = classes if all(classes) else sorted(set(detected.fields["label"]))
         audit = cls(cells, _with_tidy_labels(objects, classes, path), detected, classes)
         if not audit.is_checked.any():
-            raise InvalidValueError(f"{path}: no cell is checked; correct its {OBJECTS}, then tick `checked` in {CELLS}")
+            raise InvalidValueError(
+                f"{path}: no cell is checked; correct its {OBJECTS}, then tick `checked` in {CELLS}"
+            )
         return audit
 
     @property

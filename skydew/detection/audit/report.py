@@ -84,7 +84,13 @@ class Report:
         """Without a total where too few checked cells show any of the objects."""
         found, seen = self._by_cell(detected), self._by_cell(true)
         showing = int(np.count_nonzero(found + seen))
-        row: dict[str, Any] = {"detected": len(detected.shapes), "cells": showing, "total": None, "low": None, "high": None}
+        row: dict[str, Any] = {
+            "detected": len(detected.shapes),
+            "cells": showing,
+            "total": None,
+            "low": None,
+            "high": None,
+        }
         if showing >= FEWEST_CELLS or (self._chances == 1).all():
             total, low, high = corrected(len(detected.shapes), found, seen, self._chances)
             row |= {"total": round(total), "low": int(np.floor(low + 1e-9)), "high": int(np.ceil(high - 1e-9))}
@@ -115,7 +121,9 @@ class Report:
             both = self._of_class(name)
             trees = [shapely.STRtree(objects.centres) for objects in both]
             for row, shape in zip(rows, shapes, strict=True):
-                inside = (objects.take(tree.query(shape, "intersects")) for objects, tree in zip(both, trees, strict=True))
+                inside = (
+                    objects.take(tree.query(shape, "intersects")) for objects, tree in zip(both, trees, strict=True)
+                )
                 row[name] = self._estimate(*inside)
                 # An audit knows nothing of ground that was not searched, so a bare 0 could mislead.
                 if not row[name]["detected"] and not row[name]["cells"]:
@@ -128,6 +136,8 @@ class Report:
         for name in self.classes:
             for key in ("detected", "total", "low", "high", "cells"):
                 values = [row[name][key] for row in rows]
-                column = np.ma.masked_array([value or 0 for value in values], [value is None for value in values], np.int64)
+                column = np.ma.masked_array(
+                    [value or 0 for value in values], [value is None for value in values], np.int64
+                )
                 columns[unused(f"{name}_{key}", columns)] = column
         return Table(COUNTS, polygons.crs, "MultiPolygon", Rows(polygons.shapes, columns))

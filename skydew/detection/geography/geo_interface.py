@@ -45,7 +45,7 @@ def _shapes_in(given: Any) -> Iterator[BaseGeometry]:
     elif described["type"] == "FeatureCollection":
         yield from _shapes_in(described["features"])
     elif geometry := described["geometry"] if described["type"] == "Feature" else described:
-        yield shape(geometry)
+        yield shape(dict(geometry))
 
 
 def layer_of(given: Any, name: str, image_crs: CRS | None = None) -> Layer:

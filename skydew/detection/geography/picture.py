@@ -120,9 +120,9 @@ class _Sheet:
         return is_inside and self._taken.crop(place).getbbox() is None
 
 
-def write_picture(image: Image, result: ImageResult, path: Path) -> None:
+def drawn(image: Image, result: ImageResult, longest_side: int) -> Pillow.Image:
     """Outline every object, and caption those that have room. A legend names the colours if some have none."""
-    picture = Pillow.fromarray(overview(image, _LONGEST_SIDE))
+    picture = Pillow.fromarray(overview(image, longest_side))
     scale = max(picture.size) / max(image.width, image.height)
     sheet = _Sheet(picture)
     shapes = [(_corners(found, scale), found) for found in result.detections]
@@ -132,5 +132,9 @@ def write_picture(image: Image, result: ImageResult, path: Path) -> None:
     captioned = sum(sheet.caption(corners, found) for corners, found in shapes if _is_large(found, scale))
     if captioned < len(shapes):
         sheet.legend(Counter(found.label for found in result.detections))
+    return picture
+
+
+def write_picture(image: Image, result: ImageResult, path: Path) -> None:
     with replacing(path) as scratch:
-        picture.save(scratch, _FORMATS[path.suffix.lower()])
+        drawn(image, result, _LONGEST_SIDE).save(scratch, _FORMATS[path.suffix.lower()])

@@ -57,7 +57,9 @@ class DataArraySource(Source):
             self._y, self._x = array.rio.y_dim, array.rio.x_dim
         except RuntimeError as error:
             raise InvalidValueError(f"the array's x and y cannot be told among {array.dims}: {error}") from error
-        array = array.squeeze([name for name in array.dims if name not in (self._y, self._x) and array.sizes[name] == 1])
+        array = array.squeeze(
+            [name for name in array.dims if name not in (self._y, self._x) and array.sizes[name] == 1]
+        )
         bands = [name for name in array.dims if name not in (self._y, self._x)]
         if len(bands) > 1 or not array.size or array.dtype.kind not in "uif":
             raise InvalidValueError(f"the array must hold numbers by y, x and band (got {dict(array.sizes)})")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import urljoin
 
 import numpy as np
@@ -31,7 +31,7 @@ from skydew.detection.imagery.source import ArraySource, Source
 from skydew.detection.imagery.stac import GZIP_START, chosen_assets, open_item
 from skydew.errors import InvalidValueError, MalformedInputError, SkydewError
 
-ImageInput = StrPath | bytes | NDArray[Any] | PIL.Image.Image | DatasetReaderBase
+ImageInput: TypeAlias = StrPath | bytes | NDArray[Any] | PIL.Image.Image | DatasetReaderBase
 """Also a rioxarray array."""
 
 _log = logging.getLogger(__name__)
@@ -171,7 +171,9 @@ def _open_source(image: ImageInput) -> Source:
         return DataArraySource(image)
     if not isinstance(image, str | os.PathLike):
         kind = type(image).__name__
-        raise InvalidValueError(f"an image is a path, a URL, bytes, an array, a PIL image or a rasterio dataset (got {kind})")
+        raise InvalidValueError(
+            f"an image is a path, a URL, bytes, an array, a PIL image or a rasterio dataset (got {kind})"
+        )
     if isinstance(image, str) and is_url(image):
         return _open_url(image)
     if isinstance(image, str) and _SCHEME.match(image):
