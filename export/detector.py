@@ -134,11 +134,11 @@ def build(
         for size, checkpoint in checkpoints.items()
     }
     bundle = assemble(students, task="detector", name=recipe.name, classes=sources.classes)
-    scanner = Detector(bundle, "cpu").student().scanner
-    working = working_ranges(scanner, sources.validation)
+    standard = Detector(bundle, "cpu").student()
+    working = working_ranges(standard.scanner, sources.validation, standard.score_threshold)
     for label, (least, most) in sorted(working.items()):
         print(f"{sources.classes[label]} is found at {least:g} to {most:g} px")
-    sizes = kept_sizes(recipe, sources.unlabelled, scanner.preprocessing.input_scale)
+    sizes = kept_sizes(recipe, sources.unlabelled, standard.scanner.preprocessing.input_scale)
     sizes |= object_sizes(sources, recipe.data, working)
     return students, {
         "classes": sources.classes,

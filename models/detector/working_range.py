@@ -21,8 +21,11 @@ _OBJECTS_AT_A_LENGTH, _FEWEST_OBJECTS = 32, 4
 # An object is shown with its surroundings: so many of its lengths, and at least so many of the network's pixels.
 _CONTEXT, _LEAST_SIDE = 2, 128
 _LOWEST_SCORE = 0.05
-# The model works where its objects' mean score is at least this share of the best.
-_WORKING_SHARE = 0.85
+# An object counts as wholly found at this multiple of the threshold, and as partly found below it.
+# That is steadier than counting those over the threshold, when they are few.
+_SURE = 1.25
+# The model works where its recall is at least this share of the best.
+_WORKING_SHARE = 0.8
 
 
 class _Trial(NamedTuple):
@@ -65,8 +68,8 @@ def _score(scanner: Scanner, image: Image, trial: _Trial) -> float:
     return float(found.scores[matches].max(initial=0))
 
 
-def mean_scores(scanner: Scanner, images: list[LabelledImage]) -> dict[int, Floats]:
-    """For each class that the images hold, its objects' mean score at each length. It is 0 where none was tried."""
+def recalls(scanner: Scanner, images: list[LabelledImage], threshold: float) -> dict[int, Floats]:
+    """For each class that the images hold, the share of its objects found at each length. It is 0 where none was tried."""
     by_image = defaultdict(list)
     for owner, trial in _trials(images, scanner.preprocessing.input_scale):
         by_image[owner].append(trial)
@@ -75,33 +78,32 @@ def mean_scores(scanner: Scanner, images: list[LabelledImage]) -> dict[int, Floa
         with images[owner].open() as image:
             image.measure_range()
             for trial in trials:
-                scores[trial.label][trial.step].append(_score(scanner, image, trial))
+                scores[trial.label][trial.step].append(min(1, _score(scanner, image, trial) / (_SURE * threshold)))
     return {label: np.array([np.mean(each or [0]) for each in own]) for label, own in scores.items()}
 
 
-def span_around_peak(means: Floats) -> Range | None:
-    """The lengths on each side of the best one, in the network's pixels, at which the mean score falls too low."""
-    peak = int(means.argmax())
-    if not means[peak]:
+def working_span(recall: Floats) -> Range | None:
+    """From the shortest to the longest length at which the model works, in the network's pixels."""
+    if not recall.any():
         return None
-    bar = _WORKING_SHARE * means[peak]
+    bar = _WORKING_SHARE * recall.max()
+    working = np.flatnonzero(recall >= bar)
 
-    def end(direction: int) -> float:
-        step = peak
-        while 0 <= step + direction < len(means) and means[step + direction] >= bar:
-            step += direction
-        if not 0 <= step + direction < len(means):
+    def end(step: int, outwards: int) -> float:
+        """Where the recall crosses the bar, between a length and the next one outwards."""
+        if not 0 <= step + outwards < len(recall):
             return float(_LENGTHS[step])
-        share_of_step = (means[step] - bar) / (means[step] - means[step + direction])
-        return float(_LENGTHS[step] * np.sqrt(2) ** (direction * share_of_step))
+        share_of_step = (recall[step] - bar) / (recall[step] - recall[step + outwards])
+        return float(_LENGTHS[step] * np.sqrt(2) ** (outwards * share_of_step))
 
-    return end(-1), end(1)
+    return end(int(working[0]), -1), end(int(working[-1]), 1)
 
 
-def working_ranges(scanner: Scanner, images: list[LabelledImage]) -> dict[int, Range]:
+def working_ranges(scanner: Scanner, images: list[LabelledImage], threshold: float) -> dict[int, Range]:
     """By class, in an image's pixels at a scale of 1. A class of which nothing is found has none."""
     input_scale = scanner.preprocessing.input_scale
-    spans = {label: span_around_peak(means) for label, means in mean_scores(scanner, images).items()}
+    by_class = recalls(scanner, images, max(threshold, _LOWEST_SCORE))
+    spans = {label: working_span(recall) for label, recall in by_class.items()}
     return {
         label: (float(f"{span[0] / input_scale:.3g}"), float(f"{span[1] / input_scale:.3g}"))
         for label, span in spans.items()

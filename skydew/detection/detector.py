@@ -147,7 +147,13 @@ class Detector:
             with naming(name):
                 placement, ground = self._place(opened, name, options, stated or opened.source.placement())
             opened.warnings.extend(self.student(options.size).threshold_warnings(self.threshold(options)))
-            yield Scene(name, opened, placement, ground, self.planner.plan(ground, options))
+            scene = Scene(name, opened, placement, ground, self.planner.plan(ground, options))
+            with naming(name):
+                self.check(scene, options.views)
+            yield scene
+
+    def check(self, scene: Scene, views: int) -> None:
+        """A subclass may refuse an image here. The library itself has no limits."""
 
     def _place(
         self, image: Image, name: str | None, options: DetectOptions, stated: Placement | None

@@ -14,7 +14,7 @@ from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader, MemoryFile
 
-from skydew.detection.imagery import remote
+from skydew.detection.imagery import access, remote
 from skydew.errors import InvalidValueError, MalformedInputError, SkydewError, UnsupportedImageError
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -59,7 +59,7 @@ class Handles:
         self._url = file if isinstance(file, str) else None
         self._name = self._memory.name if self._memory is not None else str(Path(str(file)).absolute())
         if isinstance(file, str):
-            self._name = f"/vsicurl/{remote.escaped(file)}"
+            self._name = f"/vsicurl/{remote.escaped(access.current().address_for_gdal(file))}"
             self._settings = _SETTINGS | remote.gdal_settings() | {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"}
         elif "VRT" in drivers:
             self._settings = _SETTINGS | remote.gdal_settings()
@@ -121,7 +121,7 @@ class Handles:
         if codec := _NO_CODEC.search(cause):
             return UnsupportedImageError(f"its codec is not supported ({codec[0].strip()}); save it as a DEFLATE TIFF")
         if self._url:
-            return remote.gdal_failure(cause)
+            return access.current().refusal_of(self._url) or remote.gdal_failure(cause)
         if "VRT" in self._drivers:
             return InvalidValueError(f"the VRT, or a file that it names, cannot be read ({error.__cause__ or error})")
         return MalformedInputError(f"the image is damaged or cut short ({_PATH.sub('', cause)}); save it again")

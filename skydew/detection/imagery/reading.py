@@ -19,6 +19,7 @@ from rasterio._io import DatasetReaderBase
 
 from skydew.bundle import StrPath
 from skydew.detection.geography.georeference import tile_in_folder, tile_map_of
+from skydew.detection.imagery import access
 from skydew.detection.imagery.borrowed import BorrowedHandle, DataArraySource, is_data_array
 from skydew.detection.imagery.formats import BASE64_ADVICE, driver_of, is_base64_image, open_encoded
 from skydew.detection.imagery.handles import Handles
@@ -94,7 +95,7 @@ def _open_url(url: str, may_be_item: bool = True) -> Source:
     address, _, wanted = url.partition("#")
     suffix = PurePosixPath(address.partition("?")[0]).suffix.lower()
     if suffix == ".vrt":
-        return RasterSource(address, "VRT")
+        return RasterSource(access.current().vrt(address), "VRT")
     untold = suffix not in SUFFIXES and suffix not in _ITEM_SUFFIXES
     if suffix in _WINDOWED_SUFFIXES or (
         untold and driver_of(download(address, head_only=True)[0]) in _WINDOWED_DRIVERS
@@ -118,16 +119,25 @@ def _name_and_assets(path: Path) -> tuple[str, str]:
     return (path.name, "") if os.path.lexists(path) else path.name.partition("#")[::2]
 
 
+def _files_in_vrt(path: Path) -> list[str]:
+    if (files := access.current().files_in_vrt(path)) is not None:
+        return files
+    with closing(Handles(path, ["VRT"])) as handles:
+        return list(map(os.path.normpath, handles.use(lambda dataset: dataset.files)))
+
+
 def files_behind(file: str) -> list[str]:
     """The other files that opening this one reads. They may lead to more."""
+    if access.current().upload(file):
+        return []
     found = sidecars(file) + list(filter(None, [tile_map_of(file)]))
     with suppress(OSError, SkydewError):  # Opening it reports the fault.
         if file.lower().endswith(".vrt") and Path(file).is_file():
-            with closing(Handles(Path(file), ["VRT"])) as handles:
-                found += map(os.path.normpath, handles.use(lambda dataset: dataset.files))
+            found += _files_in_vrt(Path(file))
         elif any(suffix in file.lower() for suffix in _ITEM_SUFFIXES):
             name, wanted = _name_and_assets(path := Path(file))
             if name.lower().endswith(_ITEM_SUFFIXES):
+                access.current().check_file(path.with_name(name))
                 assets = chosen_assets(path.with_name(name).read_bytes(), wanted)
                 names = name, *(asset.href.removeprefix("file://") for _, asset in assets)
                 found += (os.path.normpath(path.parent / each) for each in names)
@@ -136,11 +146,12 @@ def files_behind(file: str) -> list[str]:
 
 def _open_path(path: Path, may_be_item: bool = True) -> Source:
     name, wanted = _name_and_assets(path)
+    access.current().check_file(path.with_name(name) if wanted else path)
     try:
         if may_be_item and name.lower().endswith(_ITEM_SUFFIXES):
             return open_item(path.with_name(name).read_bytes(), wanted, partial(_open_asset, base=path))
         if path.suffix.lower() == ".vrt" and path.is_file():
-            return RasterSource(path, "VRT")
+            return RasterSource(access.current().vrt(path), "VRT")
         source = open_encoded(path)
     except OSError as error:
         raise InvalidValueError(f"cannot be read: {error.strerror}") from error
@@ -174,6 +185,8 @@ def _open_source(image: ImageInput) -> Source:
         raise InvalidValueError(
             f"an image is a path, a URL, bytes, an array, a PIL image or a rasterio dataset (got {kind})"
         )
+    if isinstance(image, str) and (upload := access.current().upload(image)):
+        return open_encoded(upload)
     if isinstance(image, str) and is_url(image):
         return _open_url(image)
     if isinstance(image, str) and _SCHEME.match(image):

@@ -3,12 +3,13 @@
 import re
 import time
 from collections.abc import Callable
-from http.client import HTTPException
-from typing import TypeVar
+from http.client import HTTPException, HTTPResponse
+from typing import Any, TypeVar
 from urllib.error import HTTPError
 from urllib.parse import quote
-from urllib.request import Request, urlopen
+from urllib.request import HTTPRedirectHandler, Request, build_opener
 
+from skydew.detection.imagery import access
 from skydew.detection.imagery.secrets import public_url, without_secrets
 from skydew.errors import InvalidValueError, LimitError
 
@@ -77,14 +78,30 @@ def retrying(fetch: Callable[[], _Result], url: str) -> _Result:
         attempt += 1
 
 
+class _CheckedRedirects(HTTPRedirectHandler):
+    def redirect_request(self, request: Request, *arguments: Any) -> Request | None:  # type: ignore[override]
+        onward = super().redirect_request(request, *arguments)
+        if onward:
+            access.current().check_url(onward.full_url)
+            onward.method = request.get_method()
+        return onward
+
+
+def open_url(url: str, headers: dict[str, str], method: str = "GET") -> HTTPResponse:
+    """Send one request, and follow its redirects, as far as this process may."""
+    access.current().check_url(url)
+    request = Request(escaped(url), headers={"User-Agent": "skydew"} | headers, method=method)
+    answer: HTTPResponse = build_opener(_CheckedRedirects).open(request, timeout=_TIMEOUT_SECONDS)
+    return answer
+
+
 def download(url: str, head_only: bool = False) -> tuple[bytes, str]:
     """A whole file, or only its first bytes; and its address after any redirection."""
-
-    headers = {"User-Agent": "skydew"} | ({"Range": f"bytes=0-{_HEAD_BYTES - 1}"} if head_only else {})
+    headers = {"Range": f"bytes=0-{_HEAD_BYTES - 1}"} if head_only else {}
 
     def fetch() -> tuple[bytes, str]:
         try:
-            with urlopen(Request(escaped(url), headers=headers), timeout=_TIMEOUT_SECONDS) as answer:
+            with open_url(url, headers) as answer:
                 content = answer.read(_HEAD_BYTES if head_only else _MAX_WHOLE_BYTES + 1)
                 if len(content) > _MAX_WHOLE_BYTES:
                     raise LimitError(f"{public_url(url)} is over {_MAX_WHOLE_BYTES >> 20} MiB; download it first")

@@ -36,6 +36,8 @@ class JobConfig(NamedTuple):
     mosaic: bool = False
     needs_map: bool = False
     """Whether an image without georeferencing is a fault."""
+    threads: int | None = None
+    """On this machine. By default, one for each core."""
 
     def settings(self, size: Size, precision: Precision) -> dict[str, object]:
         """All that must be the same for a job to go on from earlier work."""

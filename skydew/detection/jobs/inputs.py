@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from skydew.detection.imagery import access
 from skydew.detection.imagery.reading import files_behind, public_name, walk_images
 
 
@@ -18,7 +19,8 @@ def files_in(paths: Sequence[str], on_empty: Callable[[str], object] = str) -> I
     """Each file or URL, and the images below each folder."""
     for path in paths:
         found = False
-        for found_file in map(str, walk_images(Path(path))) if Path(path).is_dir() else [path]:
+        is_folder = not access.current().upload(path) and os.path.isdir(path)  # noqa: PTH112  (a URL may be too long)
+        for found_file in map(str, walk_images(Path(path))) if is_folder else [path]:
             found = True
             yield found_file
         if not found:
@@ -27,7 +29,7 @@ def files_in(paths: Sequence[str], on_empty: Callable[[str], object] = str) -> I
 
 def _state(file: str) -> str:
     with suppress(OSError):
-        state = Path(file).stat()
+        state = (access.current().upload(file) or Path(file)).stat()
         return f"{printable(file)} {state.st_size} {state.st_mtime_ns}"
     return printable(file)
 

@@ -28,6 +28,10 @@ from skydew.errors import InvalidValueError
 _EARLIER_SETTINGS = {"resolution": None, "views": 1}
 
 
+class OtherSettingsError(InvalidValueError):
+    """A record holds work that was done with another model or other options."""
+
+
 class Job:
     """Its memory holds no list of files, tiles or objects: they are in its record."""
 
@@ -54,7 +58,7 @@ class Job:
         given = msgspec.json.decode(msgspec.json.encode(config.settings(student.model.size, student.graph.precision)))
         changed = [name for name in given if kept and kept.get(name) != given[name]]
         if changed and not self.record.is_empty:
-            raise InvalidValueError(
+            raise OtherSettingsError(
                 f"unfinished work was begun with another {' and '.join(changed)}; "
                 "run the command that began it, or add --restart to discard it"
             )
@@ -88,7 +92,7 @@ class Job:
 
     def _pool(self, ray: str | None) -> AbstractContextManager[Pool]:
         if ray is None:
-            return on_threads(self._worker)
+            return on_threads(self._worker, self.config.threads)
         # Ray reads this as it is imported. By default it tries a wrong address for a quarter of an hour.
         os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "2")
         from skydew.detection.jobs.ray_pool import on_ray

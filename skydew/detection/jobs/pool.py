@@ -21,8 +21,9 @@ def chunks(tasks: Iterator[Task], count: int) -> Iterator[list[Task]]:
 
 
 @contextmanager
-def on_threads(worker: Worker) -> Iterator[Pool]:
-    threads = ThreadPoolExecutor(cores := usable_cores())
+def on_threads(worker: Worker, count: int | None = None) -> Iterator[Pool]:
+    cores = count or usable_cores()
+    threads = ThreadPoolExecutor(cores)
     try:
         yield lambda tasks: ordered_map(threads, worker.run, chunks(tasks, _TASKS_AT_ONCE), 3 * cores)
     finally:

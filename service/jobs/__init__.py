@@ -1,0 +1,1 @@
+"""Jobs over HTTP: whole scenes, searched in the background by the same code as `skydew detect`."""

@@ -1,0 +1,54 @@
+"""Which files and URLs this process may read. By default, any. A process that runs strangers' jobs restricts it."""
+
+from pathlib import Path
+
+from skydew.errors import SkydewError
+
+
+class ForbiddenError(SkydewError):
+    """The input leads to a place that may not be read."""
+
+    code = "forbidden"
+
+
+class Access:
+    """Allows everything. Every name that an input leads to passes through here before it is read."""
+
+    def upload(self, name: str) -> Path | None:
+        """The uploaded file that a name stands for, if it stands for one."""
+        return None
+
+    def check_file(self, path: Path) -> None:
+        """Raise unless an image, and the files that GDAL reads beside it, may be read."""
+
+    def check_url(self, url: str) -> None:
+        """Raise unless a URL may be asked for."""
+
+    def address_for_gdal(self, url: str) -> str:
+        """The address at which GDAL is to read a URL."""
+        return url
+
+    def refusal_of(self, url: str) -> ForbiddenError | None:
+        """Why GDAL could not read a URL, if that was because it led somewhere forbidden."""
+        return None
+
+    def vrt(self, place: Path | str) -> Path | str | bytes:
+        """What GDAL is to open for the VRT at a path or URL."""
+        return place
+
+    def files_in_vrt(self, path: Path) -> list[str] | None:
+        """The files that a VRT reads, or None if GDAL may be asked for them."""
+        return None
+
+
+_current = Access()
+
+
+def current() -> Access:
+    return _current
+
+
+def restrict(access: Access) -> None:
+    """For the rest of this process."""
+    global _current
+    _current = access
