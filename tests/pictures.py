@@ -3,6 +3,7 @@
 import io
 import json
 import warnings
+from collections import Counter
 
 import numpy as np
 import rasterio
@@ -63,3 +64,24 @@ def write_squares(folder, count, seed):
     labels["categories"] = [{"id": 0, "name": "red"}, {"id": 1, "name": "blue"}]
     (folder / "labels.json").write_text(json.dumps(labels))
     return folder / "labels.json"
+
+
+def on_ground(pixels, metres=0.5, left=0.0, top=0.0, **profile):
+    """A GeoTIFF in UTM, whose corner is so many metres east and south of a fixed one."""
+    grid = rasterio.Affine(metres, 0, 500_000 + left, 0, -metres, 5_760_000 - top)
+    return raster(pixels, crs="EPSG:32631", transform=grid, **profile)
+
+
+def resized(pixels, across, down=None):
+    """By these factors, as a sensor of that resolution would see it."""
+    size = round(pixels.shape[1] * across), round(pixels.shape[0] * (down or across))
+    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.LANCZOS))
+
+
+def tally(detections):
+    """How many there are of each class, in a result or in its JSON."""
+    return Counter(each["label"] if isinstance(each, dict) else each.label for each in detections)
+
+
+ON_THE_TILE = {"storage_tank": 6, "tennis_court": 3, "airplane": 3}
+"""What the drawn sample tile shows, at 0.5 m a pixel."""

@@ -1,12 +1,15 @@
 """Graphs in Ultralytics' layouts, made by hand. `loadtest.benchmarks.imports` compares real ones with its own boxes."""
 
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from skydew import Detector
+from skydew.bundle import UltralyticsLayout
+from skydew.detection.objects.ultralytics import infer
 from skydew.errors import InvalidValueError
 from skydew.export.importing import import_bundle
 from tests.serving import PRETRAINED, Service, skydew
@@ -84,3 +87,28 @@ def test_other_graphs_are_refused_with_the_cause(tmp_path, metadata, cause):
         with pytest.raises(InvalidValueError, match=why):
             import_bundle(path, tmp_path / "bundle")
     assert not (tmp_path / "bundle").exists()
+
+
+def test_yolov10_of_release_8_3_and_the_limits_of_an_export(tmp_path, capsys):
+    rows = [[20 * (n % 30), 170 + 20 * (n // 30), 20 * (n % 30) + 9, 179 + 20 * (n // 30), 0.9, 1] for n in range(300)]
+    found = imported(tmp_path, rows).detect(IMAGE)
+    assert (len(found.detections), found.warnings[0].code) == (300, "max_detections_reached")
+    assert "at most 300 objects" in capsys.readouterr().out
+    suppressing = imported(tmp_path, rows[:1] + [[0] * 6] * 9, args="{'nms': True}")
+    assert "nothing under its conf" in capsys.readouterr().out
+    assert [each.code for each in suppressing.detect(IMAGE, score_threshold=0.1).warnings] == ["threshold_in_graph"]
+    assert suppressing.detect(IMAGE).warnings == []
+
+
+@pytest.mark.parametrize("metadata", [{"head": "RTDETRDecoder"}, {"description": "Ultralytics rt-detr-l model"}, {}])
+def test_rt_detr_is_refused(tmp_path, metadata):
+    with pytest.raises(InvalidValueError, match="RT-DETR"):
+        imported(tmp_path, [[0.5, 0.5, 0.1, 0.1, 0.9, 0.1]] * 300, **metadata)
+
+
+@pytest.mark.parametrize("height", [1, 200, 280, 640])
+def test_a_dynamic_p6_model_gets_sides_that_are_multiples_of_64(height):
+    layout = UltralyticsLayout(height=640, width=640, dynamic=True, oriented=False, end_to_end=False, stride=64)
+    graph = mock.Mock(device="cpu", **{"run.return_value": [np.zeros((1, 6, 9))]})
+    infer(graph, layout, 2, np.zeros((height, 640, 3), np.uint8))
+    assert graph.run.call_args.kwargs["images"].shape == (1, 3, -(-height // 64) * 64, 640)

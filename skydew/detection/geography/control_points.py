@@ -35,18 +35,20 @@ class Spline:
             rows = rows[np.sort(np.unique(rows[:, columns], axis=0, return_index=True)[1])]
         if len(rows) > _MOST_POINTS:
             rows = rows[_spread_out(rows[:, :2], _MOST_POINTS)]
-        points = [GroundControlPoint(*row) for row in rows.tolist()]
+        # rasterio fits its spline over the map, and inverts it for pixels. Degrees are not square, which bends that
+        # fit between the points. So the map and the image change places here, and the spline is fitted over pixels.
+        points = [GroundControlPoint(row=y, col=x, x=column, y=row) for row, column, x, y in rows.tolist()]
         spans_an_area = np.linalg.matrix_rank(rows[:, :2] - rows[0, :2]) == 2
         self._transformer = GCPTransformer(points, tps=bool(spans_an_area) and len(points) >= _FEWEST_FOR_A_SPLINE)
         self._lock = threading.Lock()
 
     def to_map(self, pixels: Points) -> Points:
         with self._lock:
-            return np.column_stack(self._transformer.xy(pixels[:, 1], pixels[:, 0], offset="ul"))
+            return np.column_stack(self._transformer.rowcol(*pixels.T, op=np.positive)[::-1])
 
     def to_pixels(self, places: Points) -> Points:
         with self._lock:
-            return np.column_stack(self._transformer.rowcol(*places.T, op=np.positive)[::-1])
+            return np.column_stack(self._transformer.xy(places[:, 1], places[:, 0], offset="ul"))
 
 
 @lru_cache(8)

@@ -45,7 +45,8 @@ def on_map(shape: BaseGeometry, placement: Placement, crs: CRS) -> list[BaseGeom
     points = placement.to_map(shapely.get_coordinates(outline), crs)
     shifts = [0.0]
     if turn := turn_of(crs):
-        points[:, 0] = np.unwrap(points[:, 0], period=turn)
+        # By whole turns exactly, or a ring's ends would no longer meet.
+        points[:, 0] += turn * np.round((np.unwrap(points[:, 0], period=turn) - points[:, 0]) / turn)
         shifts += [-turn, turn]
     return [shapely.make_valid(shapely.set_coordinates(outline, np.add(points, (shift, 0)))) for shift in shifts]
 

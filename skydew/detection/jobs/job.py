@@ -57,17 +57,22 @@ class Job:
         student = self.detector.student(config.options.size)
         given = msgspec.json.decode(msgspec.json.encode(config.settings(student.model.size, student.graph.precision)))
         changed = [name for name in given if kept and kept.get(name) != given[name]]
-        if changed and not self.record.is_empty:
+        if changed and not self.record.is_empty and not kept.get("was_written"):
             raise OtherSettingsError(
                 f"unfinished work was begun with another {' and '.join(changed)}; "
                 "run the command that began it, or add --restart to discard it"
             )
-        self.record.set_settings(given)
+        if changed:
+            self.record.clear()
+        self.record.set_settings(given | {"was_written": False})
         return config
 
-    @property
-    def is_finished(self) -> bool:
-        """Whether running it again could add nothing."""
+    def finish(self) -> bool:
+        """Note that the output has been written, and say whether running again could add nothing to it.
+
+        Work that is then kept for the sake of a failed file does not stand in the way of other options.
+        """
+        self.record.set_settings({"was_written": next(self.images(), None) is not None})
         return not self._failed
 
     def run(self, paths: Sequence[str], ray: str | None = None) -> None:

@@ -82,16 +82,20 @@ class Record:
         self._oriented = oriented
         self._db = _opened(folder, restart)
         if restart:
-            with self._db:
-                for table in ("settings", *_WORK_TABLES):
-                    self._db.execute(f"delete from {table}")
+            self.clear()
+
+    def clear(self) -> None:
+        with self._db:
+            for table in ("settings", *_WORK_TABLES):
+                self._db.execute(f"delete from {table}")
 
     def close(self) -> None:
         self._db.close()
 
     @property
     def is_empty(self) -> bool:
-        return self._db.execute("select 1 from headers limit 1").fetchone() is None
+        """Whether no tile is done. Headers alone are not worth keeping."""
+        return self._db.execute("select 1 from tiles limit 1").fetchone() is None
 
     def settings(self) -> dict[str, Any]:
         """Those that the work was done with, as JSON's values."""

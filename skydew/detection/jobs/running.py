@@ -28,5 +28,5 @@ def run_job(
         job = Job(config, detector, space.record, console)
         job.run(paths, ray)
         output.write(job, space.scratch)
-        space.is_finished = job.is_finished
+        space.is_finished = job.finish()
     console.sum_up()

@@ -100,7 +100,8 @@ def consensus(views: Sequence[Boxes], least_share: float = 0.0) -> tuple[Boxes, 
     found = found.take(order)
     view_of = np.repeat(np.arange(len(views)), [len(view.scores) for view in views])[order]
     winners, own, voter, _ = _contests(found, len(found.scores))
-    votes = found.scores[voter] * (found.scores[voter] >= least_share * found.scores[own])
+    # A better detection that another winner has beaten must not lift a faint one.
+    votes = found.scores[voter] * ((voter >= own) & (found.scores[voter] >= least_share * found.scores[own]))
     best_in_view = np.zeros((len(winners), len(views)))
     np.maximum.at(best_in_view, (winners.searchsorted(own), view_of[voter]), votes)
     return _averaged(found, winners, own, voter, votes), best_in_view.mean(axis=1)

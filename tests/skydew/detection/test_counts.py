@@ -93,7 +93,7 @@ def test_the_polygons_keep_their_fields(tmp_path, suffix):
     ]
     (given := tmp_path / "given.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
     write_table(counted(Layer.read_to_rewrite(given)), suffix, path := tmp_path / f"counts.{suffix}")
-    expected = [dict.fromkeys(FIELDS) | {"car_count_": 0}, FIELDS | {"car_count_": 4}]
+    expected = [dict.fromkeys(FIELDS) | {"car_count_": None}, FIELDS | {"car_count_": 4}]
     if suffix == "csv":
         rows = list(csv.DictReader(path.read_text().splitlines()))
         expected = [{name: "" if cell is None else str(cell) for name, cell in row.items()} for row in expected]

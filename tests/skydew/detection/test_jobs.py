@@ -105,7 +105,7 @@ def cut_up(folder, pixels, margin):
 @pytest.mark.parametrize(("margin", "kind"), [(0, np.uint8), (100, np.uint16)])
 def test_files_of_one_map_give_the_whole_scenes_objects(tmp_path, pixels, detector, margin, kind):
     cut_up(tmp_path, pixels.astype(kind), margin)
-    [found] = json.loads(skydew("detect", tmp_path, "--mosaic", "--format=json").stdout)["results"]
+    [found] = json.loads(skydew("detect", tmp_path, "--mosaic", "--format=json", "--scale=1").stdout)["results"]
     assert found["detections"] == detector.detect(pixels.astype(kind)).to_dict()["detections"] != []
 
 
@@ -115,7 +115,7 @@ def test_a_mosaic_resamples_files_of_another_grid(tmp_path, pixels, detector):
         path.unlink()
     flipped = GRID @ Affine(1, 0, 1230, 0, -1, len(pixels))
     (tmp_path / "south-up.tif").write_bytes(raster(pixels[::-1, 1230:], crs="EPSG:32631", transform=flipped))
-    [found] = json.loads(skydew("detect", tmp_path, "--mosaic").stdout)["results"]
+    [found] = json.loads(skydew("detect", tmp_path, "--mosaic", "--scale=1").stdout)["results"]
     whole = detector.detect(pixels).detections
     assert len(found["detections"]) == len(whole)
     assert all(max(overlap(each["box"], other.box) for other in whole) > 0.95 for each in found["detections"])
@@ -131,7 +131,7 @@ def test_of_a_pyramid_the_finest_zoom_is_used(tmp_path, pixels, detector):
     values, _ = MosaicSource(Mosaic.of(files, "uint8"), images.get).read(Window(0, 0, 512, 512), [0, 1, 2])
     np.testing.assert_array_equal(values[whole.slices], pixels[whole.slices])
     assert values[384:].any()
-    assert "of 2 zooms" in skydew("detect", tmp_path, "--tile=auto", "--format=geojson").stderr
+    assert "of 2 zooms" in skydew("detect", tmp_path, "--tile=auto", "--format=geojson", "--scale=1").stderr
 
 
 def test_a_damaged_file_of_a_mosaic_is_named(tmp_path, pixels):

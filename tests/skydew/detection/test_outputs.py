@@ -91,7 +91,7 @@ def by_arrow(path):
     ("suffix", "crs"), [("gpkg", "native"), ("FGB", "EPSG:28992"), ("parquet", "native"), ("csv", "native")]
 )
 def test_each_layer_is_read_back_with_the_geojsons_objects(scene, service, suffix, crs):
-    skydew("detect", scene.name, "--oriented", "--output-crs", crs, "-o", f"found.{suffix}", cwd=scene.parent)
+    skydew("detect", scene.name, "--oriented", "--scale=1", "--output-crs", crs, "-o", f"found.{suffix}", cwd=scene.parent)
     read = (by_arrow if suffix == "parquet" else by_gdal)(scene.with_name(f"found.{suffix}"))
     served = service.post("/detect?oriented=true&format=geojson", content=scene.read_bytes()).json()["features"]
     assert len(read) == len(served) > 10
@@ -107,7 +107,7 @@ def test_each_layer_is_read_back_with_the_geojsons_objects(scene, service, suffi
 
 @pytest.mark.parametrize("suffix", ["gpkg", "fgb"])
 def test_a_layer_of_nothing(scene, suffix):
-    skydew("detect", scene, "--score-threshold=1", "-o", scene.with_suffix(f".{suffix}"))
+    skydew("detect", scene, "--score-threshold=1", "--scale=1", "-o", scene.with_suffix(f".{suffix}"))
     assert by_gdal(scene.with_suffix(f".{suffix}")) == []
 
 
@@ -123,23 +123,27 @@ def write_districts(path, spans):
 
 
 def test_an_area_and_counts(scene, detector):
-    spans, whole = [(-50, 700), (700, 1300), (9000, 9100)], detector.detect(scene).to_dict()["detections"]
+    def detect(*arguments, **options):
+        return skydew("detect", scene, "--classes", ",".join(classes), *arguments, **options)
+
+    classes, spans = ["airplane", "ship", "storage_tank"], [(-50, 700), (700, 1300), (9000, 9100)]
+    whole = detector.detect(scene, classes=classes).to_dict()["detections"]
     inside = [[each for each in whole if left < (each["box"][0] + each["box"][2]) / 2 < right] for left, right in spans]
     districts = write_districts(scene.with_name("districts.geojson"), spans)
     area = write_districts(scene.with_name("area.geojson"), spans[1:])
-    assert json.loads(skydew("detect", scene, "--aoi", area).stdout)["results"][0]["detections"] == inside[1] != []
+    assert json.loads(detect("--aoi", area).stdout)["results"][0]["detections"] == inside[1] != []
     for suffix in (".csv", ".gpkg"):
-        skydew("detect", scene, "--count-by", districts, "-o", scene.with_suffix(suffix))
+        detect("--count-by", districts, "-o", scene.with_suffix(suffix))
     rows = list(csv.DictReader(scene.with_suffix(".csv").read_text().splitlines()))
-    printed = json.loads(skydew("detect", scene, "--count-by", districts).stdout)["features"]
+    printed = json.loads(detect("--count-by", districts).stdout)["features"]
+    covered = [700 / 750 * 512 / 699, 512 / 699, 0]
     for index, (row, *features) in enumerate(zip(rows, printed, by_gdal(scene.with_suffix(".gpkg")), strict=True)):
-        expected = {name: sum(each["label"] == name for each in inside[index]) for name in detector.classes}
-        assert [each["properties"] for each in features] == [{"name": f"D{index}"} | expected] * 2
-        assert {name: int(row[name]) for name in expected} == expected
-    assert (
-        "none of the images"
-        in skydew("detect", scene, "--aoi", write_districts(area, spans[2:]), succeeds=False).stderr
-    )
+        counts = {name: sum(each["label"] == name for each in inside[index]) for name in classes}
+        expected = counts if covered[index] else dict.fromkeys(classes)
+        own = {"name": f"D{index}", "covered": pytest.approx(covered[index], abs=1e-3)}
+        assert [each["properties"] for each in features] == [own | expected] * 2
+        assert {name: int(row[name]) if row[name] else None for name in expected} == expected
+    assert "none of the images" in detect("--aoi", write_districts(area, spans[2:]), succeeds=False).stderr
 
 
 @pytest.mark.parametrize(
@@ -159,7 +163,7 @@ def test_a_bad_output_is_refused_before_the_work(scene, options, cause):
 
 def test_no_layer_of_a_geopackage_is_lost(scene):
     for _ in range(2):
-        skydew("detect", scene, "-o", output := scene.with_name("found #1.gpkg"))
+        skydew("detect", scene, "--scale=1", "-o", output := scene.with_name("found #1.gpkg"))
     pyogrio.raw.write(output, None, [np.arange(3)], ["number"], layer="notes")
     rasterio.shutil.copy(scene, scene.with_name("map.gpkg"), driver="GPKG", raster_table="PHOTO")
     for path, layer in ((output, "notes"), (scene.with_name("map.gpkg"), "PHOTO")):
@@ -186,5 +190,5 @@ def test_a_pipe_is_written_to(scene):
     os.mkfifo(pipe := scene.with_name("pipe.json"))
     with ThreadPoolExecutor() as pool:
         read = pool.submit(pipe.read_text)
-        skydew("detect", scene, "-o", pipe)
+        skydew("detect", scene, "-o", pipe, "--scale=1")
     assert (pipe.is_fifo(), json.loads(read.result())["results"][0]["width"]) == (True, 2560)

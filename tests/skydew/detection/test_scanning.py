@@ -12,9 +12,10 @@ from skydew.detection.imagery.reading import open_image
 from skydew.detection.imagery.window import cut, spans
 from skydew.detection.objects import geometry
 from skydew.detection.objects.boxes import Boxes
-from skydew.detection.objects.merging import merge
+from skydew.detection.objects.merging import merge, weakest_piece
 from skydew.detection.objects.scanning import Scanner
 from skydew.detection.objects.suppression import choose
+from tests.pictures import decoded
 
 
 def rectangles(pixels):
@@ -134,3 +135,52 @@ def test_moored_boats_across_seams_stay_apart_and_whole(scales):
         found = Scanner(slanting, ImagePreprocessing(input_scale=1)).scan(image, 0.5, scales, oriented=True)
     assert len(found.scores) == 25
     assert geometry.rectangle_iou(found.rectangles[found.rectangles[:, 0].argsort()], boats).min() > 0.8
+
+
+def rows_of(found):
+    return sorted(np.column_stack([found.scores, found.corners]).round(6).tolist())
+
+
+@given(st.integers(0, 10_000))
+def test_a_threshold_only_filters_what_tiles_join(seed):
+    """Each tile sees each object with a score of its own, so weak and strong pieces meet on every seam."""
+    rng, grid, per_tile = np.random.default_rng(seed), cut(1100, 1100, 640, 128), []
+    starts = rng.uniform(380, 660, (25, 2))
+    objects = np.hstack([starts, starts + rng.uniform(20, 200, (25, 2))])
+    for tile in (tile for row in grid for tile in row):
+        seen = (objects + rng.normal(0, 4, objects.shape)).clip(tile[:2] * 2, tile[2:] * 2)
+        seen = seen[(seen[:, 2:] - seen[:, :2] > 3).all(axis=1)]
+        per_tile.append(Boxes(seen, rng.uniform(0.15, 0.8, len(seen)) ** 2, np.zeros(len(seen), np.int64)))
+
+    def joined(threshold, shown):
+        found = merge(grid, [each.take(each.scores >= weakest_piece(threshold)) for each in per_tile], 128)
+        return rows_of(found.take(found.scores >= shown))
+
+    for threshold in (0.05, 0.1, 0.17, 0.2, 0.4):
+        assert joined(threshold, threshold) == joined(0.01, threshold)
+
+
+@pytest.mark.parametrize("views", [1, 3])
+def test_a_threshold_only_filters_a_scene(detector, tile, views):
+    scene = np.tile(decoded(tile), (1, 3, 1))[:, 100:1300]
+    low, high = (detector.detect(scene, score_threshold=least, views=views).detections for least in (0.03, 0.1))
+    assert [each for each in low if each.score > 0.1] == [each for each in high if each.score > 0.1] != []
+
+
+def test_every_view_puts_an_object_back_where_it_is():
+    pixels = np.zeros((200, 300), np.uint8)
+    pixels[20:50, 40:130] = 255
+    with open_image(pixels) as image:
+        found = Scanner(rectangles, ImagePreprocessing(input_scale=1)).scan(image, 0.5, views=8)
+    assert rows_of(found) == [[0.9, 40, 20, 130, 50]]
+
+
+def test_a_view_that_misses_an_object_counts_as_0():
+    scores = iter([0.9, 0.6, 0.1, 0.5])
+
+    def unsteady(pixels):
+        return rectangles(pixels)[0], np.array([[next(scores)]])
+
+    with open_image(np.pad(np.full((30, 30), 255, np.uint8), 40)) as image:
+        found = Scanner(unsteady, ImagePreprocessing(input_scale=1)).scan(image, 0.3, views=4)
+    assert found.scores.tolist() == pytest.approx([(0.9 + 0.6 + 0.5) / 4])

@@ -1,0 +1,107 @@
+"""Audits: the draw, the estimate, and the file that a person corrects."""
+
+import json
+
+import geopandas
+import numpy as np
+import pytest
+import shapely
+from scipy import stats
+
+from skydew.detection.audit import cells
+from skydew.detection.audit.estimate import _student, corrected
+from tests.auditing import check_cells
+from tests.serving import skydew, skydew_here
+
+
+def test_each_cell_is_drawn_with_its_chance():
+    chances = cells.chances_of(np.array([50, 9, 4, 4, 2, 1, 0.5]), 3)
+    assert chances.tolist() == pytest.approx([1, *(2 * np.array([9, 4, 4, 2, 1, 0.5]) / 20.5)])
+    rng = np.random.default_rng(0)
+    draws = np.array([cells.draw(chances, rng) for _ in range(4000)])
+    assert np.bincount(draws.ravel()) / 4000 == pytest.approx(chances, abs=0.025)
+
+
+def test_students_quantile():
+    assert [_student(n) for n in (4, 7, 29)] == pytest.approx(stats.t.ppf(0.975, [4, 7, 29]), rel=0.005)
+
+
+def test_the_estimate_by_hand():
+    detected, true, chances = np.array([[10.0, 4, 0], [12, 3, 1], [1, 0.5, 0.1]])
+    total, low, high = corrected(100, detected, true, chances)
+    assert total == 100 + 2 - 1 / 0.5 + 1 / 0.1
+    assert 16 <= low < total < high
+    assert corrected(14, detected, true, np.ones(3)) == (16, 16, 16)
+
+
+def test_agreement_in_every_checked_cell_is_not_certainty():
+    _, low, high = corrected(1000, np.full(30, 5.0), np.full(30, 5.0), np.full(30, 0.15))
+    assert low < 990 < 1010 < high
+
+
+@pytest.fixture
+def survey(tmp_path):
+    """Cars in car parks, on a square kilometre. A fifth are missed, and a few detections are false."""
+    rng = np.random.default_rng(1)
+    centres = (rng.uniform(60, 940, (40, 1, 2)) + rng.normal(0, 15, (40, 30, 2))).reshape(-1, 2)
+    centres = np.unique((centres / 6).round() * 6, axis=0) + np.array([500_000, 5_700_000])
+    true = geopandas.GeoDataFrame({"label": "car"}, range(len(centres)), geometry=shapely.box(*(centres - 2).T, *(centres + 2).T), crs=32631)
+    found = true.sample(frac=0.8, random_state=0).assign(score=lambda own: rng.uniform(0.4, 1, len(own)))
+    found.loc[found.index[:25], "geometry"] = found.geometry[:25].translate(3, 3)
+    found.to_crs(4326).to_file(tmp_path / "found.gpkg")
+    halves = [shapely.box(x, 5_700_000, x + 500, 5_701_000) for x in (500_000, 500_500, 509_000)]
+    geopandas.GeoDataFrame({"plot": list("WEX")}, geometry=halves, crs=32631).to_file(tmp_path / "plots.gpkg")
+    geopandas.GeoSeries(halves[:2], crs=32631).to_file(tmp_path / "area.gpkg")
+    return true, found
+
+
+def audit(folder, *arguments):
+    return skydew_here("audit", *arguments, cwd=folder)
+
+
+def test_a_checked_audit_corrects_the_total_and_each_polygons(survey, tmp_path):
+    true, found = survey
+    audit(tmp_path, "found.gpkg", "-o", "audit.gpkg", "--area=area.gpkg", "--unsure=5")
+    drawn = geopandas.read_file(tmp_path / "audit.gpkg", layer="cells")
+    assert drawn.chosen_as.value_counts().to_dict() == {"sample": 30, "unsure": 5}
+    assert "no cell is checked" in skydew("audit", tmp_path / "audit.gpkg", succeeds=False).stderr
+    check_cells(tmp_path / "audit.gpkg", true)
+
+    told = json.loads(audit(tmp_path, "audit.gpkg", "--json"))["classes"]["car"]
+    assert told["detected"] == len(found) < told["low"] <= len(true) <= told["high"]
+    assert (told["precision"], told["recall"]) == pytest.approx((1 - 25 / len(found), (len(found) - 25) / len(true)), abs=0.07)
+    assert f"{told['low']:,} to {told['high']:,}" in audit(tmp_path, "audit.gpkg")
+
+    audit(tmp_path, "audit.gpkg", "--count-by=plots.gpkg", "-o", "counts.geojson")
+    west, east, far = geopandas.read_file(tmp_path / "counts.geojson").itertuples()
+    assert west.car_low <= (true.centroid.x <= 500_500).sum() <= west.car_high
+    assert west.car_total + east.car_total == pytest.approx(told["total"], abs=1)
+    assert np.isnan(far.car_total)
+
+    # Whatever the unsure cells hold, the estimate is the same.
+    unsure = drawn[drawn.chosen_as == "unsure"].union_all()
+    check_cells(tmp_path / "audit.gpkg", true[~true.centroid.within(unsure)])
+    assert json.loads(audit(tmp_path, "audit.gpkg", "--json"))["classes"]["car"]["total"] == told["total"]
+
+
+def test_stopping_early_is_fair_and_skipping_is_flagged(survey, tmp_path):
+    audit(tmp_path, "found.gpkg", "-o", "audit.gpkg", "--area=area.gpkg")
+    check_cells(tmp_path / "audit.gpkg", survey[0], which="cell <= 15")
+    early = json.loads(audit(tmp_path, "audit.gpkg", "--json"))
+    assert (early["checked"], early["warnings"]) == (15, [])
+    assert early["classes"]["car"]["low"] <= len(survey[0]) <= early["classes"]["car"]["high"]
+    check_cells(tmp_path / "audit.gpkg", survey[0], which="cell != 3")
+    assert "skipped" in json.loads(audit(tmp_path, "audit.gpkg", "--json"))["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["found.gpkg", "-o", "audit.gpkg"], "--area"),
+        (["found.gpkg", "-o", "plots.gpkg", "--area=area.gpkg"], "exists"),
+        (["plots.gpkg", "-o", "audit.gpkg"], "no label and score"),
+        (["found.gpkg"], "is not an audit"),
+    ],
+)
+def test_a_bad_start_names_its_cause(survey, tmp_path, arguments, cause):
+    assert cause in skydew("audit", *arguments, cwd=tmp_path, succeeds=False).stderr

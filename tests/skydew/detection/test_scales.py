@@ -1,0 +1,161 @@
+"""The automatic scale: which scales are chosen, and what is then found."""
+
+import json
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rasterio.transform import Affine
+
+from skydew.bundle import Manifest
+from skydew.detection.options import DetectOptions
+from skydew.detection.scales.choice import Need, fewest_scales
+from skydew.detection.scales.planning import Ground, Planner
+from skydew.errors import InvalidValueError
+from tests.pictures import ON_THE_TILE, decoded, on_ground, raster, resized, tally
+from tests.serving import skydew
+
+SIZES = {
+    "car": {"pixels": [20, 80], "metres": [4, 5], "working": [30, 90]},
+    "court": {"pixels": [30, 100], "metres": [24, 36], "working": [40, 160]},
+    "ship": {"pixels": [30, 200], "metres": [10, 300], "working": [40, 400]},
+    "tank": {"pixels": [20, 60], "metres": [20, 40], "working": [20, 90]},
+}
+
+
+def planner(sizes=SIZES, classes=None, **preprocessing):
+    described = {"format_version": 2, "task": "detector", "name": "m", "version": "1", "checksums": {}}
+    described |= {"graphs": {"int8": "g"}, "classes": classes or list(sizes), "object_sizes": sizes}
+    return Planner(Manifest(**described, preprocessing=preprocessing))
+
+
+def planned(resolution, own=None, /, **options):
+    return (own or planner()).plan(resolution and Ground(resolution), DetectOptions.parse(options))
+
+
+@given(st.floats(0.01, 0.39))
+def test_every_usual_length_is_taken_from_a_scale_that_brings_it_into_range(resolution):
+    plan = planned(resolution)
+    assert plan.warnings == []
+    for label, size in enumerate(SIZES.values()):
+        least, most = size["working"]
+        for length in np.geomspace(*size["metres"], 9) / resolution:
+            taking = [s for s in plan.searches if label in s.lengths and s.lengths[label][0] <= length <= s.lengths[label][1]]
+            # Scales are rounded to two digits.
+            assert any(0.95 * least <= length * search.scale <= 1.05 * most for search in taking)
+
+
+@given(st.lists(st.tuples(st.floats(0.05, 1), st.floats(1.2, 3)), min_size=1, max_size=6))
+def test_no_fewer_scales_would_do(spans):
+    spans = [(low, low * width) for low, width in spans]
+    count = len(fewest_scales(Need(label, span) for label, span in enumerate(spans)))
+    for fewer in combinations([low for low, _ in spans], count - 1):
+        assert not all(any(low <= scale <= high for scale in fewer) for low, high in spans)
+
+
+def test_only_the_wanted_classes_cost_anything_and_an_image_that_suits_is_not_resampled():
+    assert planned(0.6, classes=["tank"]).scales == planned(0.6, classes=["tank", "court"]).scales == [1]
+    assert planned(0.2, classes=["car"]).scales == [2.3]
+
+
+def test_what_three_times_leaves_too_small_is_named_and_not_searched_for():
+    plan = planned(2)
+    [warning] = plan.warnings
+    assert max(plan.scales) == 3
+    assert warning.code == "resolution_mismatch"
+    assert warning.message.endswith("car (not searched for), ship under 27 m")
+    assert [plan.takes(label) for label in range(4)] == [False, True, True, True]
+    assert planned(300).scales == []
+
+
+def test_a_given_scale_names_each_class_that_it_cannot_see():
+    [warning] = planned(0.35, scale=1).warnings
+    assert "missed: car (too small); try scale=auto" in warning.message
+    assert "court (too large), ship (too large), tank (too large)" in planned(0.1, scale=1).warnings[0].message
+    assert planned(0.5, scale=1, classes=["tank"]).warnings == []
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        planner({"tree": {"pixels": [20, 60], "metres": [2, 6], "working": [30, 50], "resolution": 0.1}}),
+        planner({"tree": {"pixels": [20, 60], "metres": [2, 6]}}),
+        planner(None, ["tree"], ground_resolution=0.1),
+    ],
+    ids=["today", "format 2", "format 1"],
+)
+def test_a_bundle_of_one_resolution_resamples_to_it(own):
+    assert [planned(metres, own).scales for metres in (0.033, 0.1, 0.105, 0.15, 0.3)] == [[0.33], [1], [1], [1.5], [3]]
+
+
+def test_without_a_resolution_the_default_is_1_and_auto_tries_three():
+    assert planned(None).scales == planned(0.2, planner(None, ["thing"])).scales == [1]
+    assert [search.lengths[2] for search in planned(None, scale="Auto").searches] == [(0, 200), (40, 400), (80, np.inf)]
+    assert planned(None, resolution=0.2).scales == planned(0.2).scales
+    assert [each.code for each in planned(0.2, resolution=5).warnings] == ["resolution_ignored"]
+
+
+@pytest.mark.parametrize("options", [{"scale": "big"}, {"scale": "auto,1"}, {"scale": 0}, {"resolution": 0}, {"views": 9}])
+def test_bad_values_name_their_option(options):
+    with pytest.raises(InvalidValueError, match=f"^{next(iter(options))}"):
+        DetectOptions.parse(options)
+
+
+@pytest.fixture(scope="module")
+def pixels(tile):
+    return decoded(tile)
+
+
+@pytest.mark.parametrize("metres", [0.125, 0.5, 1])
+def test_the_tile_at_any_resolution(detector, pixels, metres):
+    image = resized(pixels, 0.5 / metres)
+    found = detector.detect(on_ground(image, metres))
+    assert tally(found.detections) == ON_THE_TILE
+    assert detector.detect(image, resolution=metres).scales == found.scales
+
+
+def test_the_route_keeps_1_and_says_what_it_cannot_see(service, detector, pixels):
+    image = on_ground(pixels)
+    plain, auto = (service.post(f"/detect{query}", content=image).json()["results"][0] for query in ("", "?scale=auto"))
+    assert plain["scales"] == [1]
+    assert "vehicle (too small)" in plain["warnings"][0]["message"]
+    assert auto == detector.detect(image).to_dict()
+
+
+def test_pixels_that_are_square_in_degrees(service, detector, pixels):
+    step, stretch = 0.5 / 111_320, 1 / np.cos(np.radians(69))
+    image = raster(resized(pixels, stretch, 1), crs="EPSG:4326", transform=Affine(step, 0, 19, 0, -step, 69))
+    served = service.post("/detect", content=image).json()["results"][0]["detections"]
+    assert tally(detector.detect(image).detections) == tally(served) == ON_THE_TILE
+    x0, y0, x1, y1 = next(each["box"] for each in served if each["label"] == "storage_tank")
+    assert (x1 - x0) / (y1 - y0) == pytest.approx(stretch, rel=0.15)
+    assert detector.detect(image, scale=1).warnings[0].code == "pixels_not_square"
+
+
+@pytest.mark.parametrize("patch_metres", [0.1, 0.02])
+def test_a_fine_patch_does_not_change_how_the_rest_of_a_mosaic_is_searched(tmp_path, pixels, patch_metres):
+    (tmp_path / "survey.tif").write_bytes(on_ground(pixels))
+    (tmp_path / "drone.tif").write_bytes(on_ground(np.full((128, 128, 3), 110, np.uint8), patch_metres, left=256))
+    finished = skydew("detect", tmp_path, "--mosaic", "--classes=airplane,storage_tank,tennis_court")
+    assert tally(json.loads(finished.stdout)["results"][0]["detections"]) == ON_THE_TILE
+    assert "times the work of --scale 1" in finished.stderr
+
+
+def test_objects_on_the_border_of_two_resolutions_come_out_once(tmp_path, pixels):
+    """The border runs through two tanks."""
+    (tmp_path / "coarse.tif").write_bytes(on_ground(pixels[:, 128:], left=64))
+    (tmp_path / "fine.tif").write_bytes(on_ground(resized(pixels[:, :128], 2.5), 0.2))
+    printed = skydew("detect", tmp_path, "--mosaic", "--classes=airplane,storage_tank,tennis_court").stdout
+    assert tally(json.loads(printed)["results"][0]["detections"]) == ON_THE_TILE
+
+
+@pytest.mark.parametrize("blank", [0, 255])
+def test_a_blank_margin_does_not_hide_the_next_sheet(tmp_path, pixels, blank):
+    for name, margin in (("1.tif", np.s_[:, 256:]), ("2.tif", np.s_[:, :200])):
+        sheet = pixels.copy()
+        sheet[margin] = blank
+        (tmp_path / name).write_bytes(on_ground(sheet, compress="jpeg", jpeg_quality=95, tiled=True))
+    printed = skydew("detect", tmp_path, "--mosaic", "--scale=1").stdout
+    assert tally(json.loads(printed)["results"][0]["detections"]) == ON_THE_TILE
