@@ -141,18 +141,18 @@ class Image:
             values = np.where(valid[..., None], values, np.uint8(PIXEL_MEAN))
         return Patch(np.ascontiguousarray(values), valid)
 
-    def read_resampled(self, window: Window, width: int, height: int) -> Patch:
+    def read_resampled(self, window: Window, width: int, height: int, smooth: bool = False) -> Patch:
         """A window at another size. A large one is read in parts, so memory follows the result."""
         if max(window.width, window.height) <= _READ_SIDE:
             pixels, valid = self.read(window)
             if valid is not None:
                 valid = resample(valid.astype(np.uint8), width, height) > 0
-            return Patch(resample(pixels, width, height), valid)
+            return Patch(resample(pixels, width, height, smooth), valid)
         pixels, valid = np.empty((height, width, 3), np.uint8), np.ones((height, width), np.bool_)
         for y0, y1, top, bottom in _parts(window.y0, window.height, height):
             for x0, x1, left, right in _parts(window.x0, window.width, width):
                 part = self.read(Window(left, top, right, bottom))
-                pixels[y0:y1, x0:x1] = resample(part.pixels, x1 - x0, y1 - y0)
+                pixels[y0:y1, x0:x1] = resample(part.pixels, x1 - x0, y1 - y0, smooth)
                 if part.valid is not None:
                     valid[y0:y1, x0:x1] = resample(part.valid.astype(np.uint8), x1 - x0, y1 - y0) > 0
         return Patch(pixels, None if valid.all() else valid)

@@ -15,10 +15,14 @@ PIXEL_SPREAD = 58.0
 cv2.setNumThreads(0)
 
 
-def resample(pixels: Pixels, width: int, height: int) -> Pixels:
-    """Resize bilinearly, or by area where that would skip pixels."""
+def resample(pixels: Pixels, width: int, height: int, smooth: bool = False) -> Pixels:
+    """Resize bilinearly, or by area where that would skip pixels. `smooth` makes every reduction by area."""
     if pixels.shape[:2] == (height, width):
         return pixels
+    smaller = min(width, pixels.shape[1]), min(height, pixels.shape[0])
+    # OpenCV averages only if neither side grows, and pixels that are not square may shrink one way alone.
+    if smooth and smaller != pixels.shape[1::-1]:
+        return resample(np.asarray(cv2.resize(pixels, smaller, interpolation=cv2.INTER_AREA), np.uint8), width, height)
     method = cv2.INTER_AREA if 2 * width < pixels.shape[1] else cv2.INTER_LINEAR
     return np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.uint8)
 

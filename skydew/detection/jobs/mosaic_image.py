@@ -117,26 +117,26 @@ class MosaicImage(Image):
         self._mosaic = mosaic
         self._opener = opener
 
-    def read_resampled(self, window: Window, width: int, height: int) -> Patch:
+    def read_resampled(self, window: Window, width: int, height: int, smooth: bool = False) -> Patch:
         near = self._mosaic.within(window)
         if 2 * width >= window.width or all(piece.pixel_side < _COARSE for piece in near.pieces):
-            return super().read_resampled(window, width, height)
+            return super().read_resampled(window, width, height, smooth)
         whole = Window(0, 0, width, height)
         canvas = _Canvas(width, height, np.dtype(np.uint8), PIXEL_MEAN)
         for name, image, corners in _files_over(near, window, self._opener):
             if around := _around(corners, image):
                 with naming(name):
-                    canvas.lay(whole, self._reduced(image, around, corners, whole), len(near.pieces) == 1)
+                    canvas.lay(whole, self._reduced(image, around, corners, whole, smooth), len(near.pieces) == 1)
             if canvas.is_complete:
                 break
         return Patch(canvas.values, None if canvas.filled.all() else canvas.filled)
 
-    def _reduced(self, image: Image, around: Window, corners: Points, whole: Window) -> Samples:
+    def _reduced(self, image: Image, around: Window, corners: Points, whole: Window, smooth: bool) -> Samples:
         """One file's share of a result. A file that is much finer is first reduced, or the warp would skip pixels."""
         stretched = copy.copy(image)
         stretched.value_range = self.value_range
         sides = np.array([around.width, around.height])
         factors = np.array([whole.width, whole.height]) / np.hypot(*(corners[[1, 3]] - corners[0]).T)
-        size = np.ceil(sides * np.where(factors < 0.5, factors, 1)).astype(int)
-        pixels, valid = stretched.read_resampled(around, *size.tolist())
+        size = np.ceil(sides * np.where(factors < (1 if smooth else 0.5), factors, 1)).astype(int)
+        pixels, valid = stretched.read_resampled(around, int(size[0]), int(size[1]), smooth)
         return _warped(pixels, valid, (corners - around[:2]) * size / sides, whole)

@@ -77,7 +77,8 @@ class Scanner:
             fit = min(imported.width / (width * search.squeeze[0]), imported.height / (height * search.squeeze[1]))
         scale = search.scale * (fit if fit * _LARGEST_FITTED >= 1 else self.preprocessing.input_scale)
         side = max(width, height, 2) if scale <= fit else max(2, round(tile / scale))
-        return Tiling.of(width, height, scale, side, round(side * OVERLAP / TILE), search.squeeze)
+        tiling = Tiling.of(width, height, scale, side, round(side * OVERLAP / TILE), search.squeeze)
+        return tiling._replace(smooth=search.smooth)
 
     def scan(
         self,
@@ -134,7 +135,7 @@ class Scanner:
 
     def scan_patch(self, patch: Patch, tile: Tile, threshold: float, oriented: bool = False, views: int = 1) -> Boxes:
         """Find the objects in a tile's pixels, and place them in the image."""
-        window, width, height = tile
+        window, width, height, _ = tile
         if views == 1:
             found = self._find(patch.pixels, threshold, oriented)
         else:

@@ -29,6 +29,8 @@ class Search(NamedTuple):
     """For each class that is taken from this pass, the lengths that are, in square pixels. None takes everything."""
     area: BaseGeometry | None = None
     """The part of the image that it is for, in pixels. None is all of it."""
+    smooth: bool = False
+    """Reduce by area. Bilinear resampling is faster, but on sharp imagery it makes scores jump with every shift."""
 
     def pixels(self, width: int, height: int) -> float:
         """Of an image of that size, once it is resampled."""

@@ -26,6 +26,7 @@ class Tile(NamedTuple):
     window: Window
     width: int
     height: int
+    smooth: bool = False
 
 
 class Tiling(NamedTuple):
@@ -38,6 +39,7 @@ class Tiling(NamedTuple):
     overlap: tuple[int, int] = (0, 0)
     """In x and y."""
     squeeze: Squeeze = SQUARE
+    smooth: bool = False
 
     @classmethod
     def of(
@@ -52,7 +54,7 @@ class Tiling(NamedTuple):
     def tile(self, window: Window) -> Tile:
         width = round(window.width * self.squeeze[0] * self.scale)
         height = round(window.height * self.squeeze[1] * self.scale)
-        return Tile(window, max(1, width), max(1, height))
+        return Tile(window, max(1, width), max(1, height), self.smooth)
 
     @property
     def is_single(self) -> bool:

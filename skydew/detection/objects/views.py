@@ -41,17 +41,18 @@ class View(NamedTuple):
         return found.transformed(linear, mirrored * (width, height) - linear @ self.shift)
 
 
-# Cells are 8, 16 and 32 pixels apart. Each pair of views faces one way and lies half a cell apart, so that
-# what one loses by its place, the other gains.
+# Cells are 8, 16 and 32 pixels apart, and a score rises and falls with an object's place among them. The first
+# four shifts are those that cancel that best, as measured on training images. Only views that face one way can
+# cancel it, so the turns come in the second four.
 VIEWS = (
     View(False, False, False, (0, 0)),
-    View(False, False, False, (4, 12)),
-    View(True, False, True, (8, 0)),
-    View(True, False, True, (12, 4)),
-    View(True, True, False, (2, 10)),
-    View(True, True, False, (14, 6)),
-    View(False, False, True, (10, 2)),
-    View(False, False, True, (6, 14)),
+    View(False, False, False, (10, 22)),
+    View(False, False, False, (20, 10)),
+    View(False, False, False, (14, 4)),
+    View(True, False, True, (0, 0)),
+    View(True, False, True, (10, 22)),
+    View(True, True, False, (0, 0)),
+    View(True, True, False, (10, 22)),
 )
 MIRRORED_VIEWS = tuple(
     View(x, y, False, (0, 0)) for x, y in ((False, False), (True, True), (True, False), (False, True))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
@@ -68,10 +67,10 @@ def needs_of(size: ClassSize, metres: Range, resolution: float) -> list[Need]:
 
 
 def _scale_for(group: Sequence[Need]) -> float:
-    """The scale that suits all of a group, and lies nearest to the middle of what each wants."""
+    """The scale that suits all of a group, with the most room to spare each way."""
     low = max(need.scales[0] for need in group)
     high = min(need.scales[1] for need in group)
-    best = min(max(geometric_mean(middle(need.scales) for need in group), low), high)
+    best = middle((low, high))
     if low <= 1 <= high and 1 / _NEAR_ONE <= best <= _NEAR_ONE:
         return 1.0
     # Rounded, so that files of nearly one resolution are searched alike.

@@ -47,7 +47,7 @@ class Zone(NamedTuple):
         """A search of its files' pixels, as one of the mosaic's."""
         side = self.pixel_side
         lengths = {label: (least * side, most * side) for label, (least, most) in (search.lengths or {}).items()}
-        return Search(float(f"{search.scale / side:.4g}"), search.squeeze, lengths, self.area)
+        return search._replace(scale=float(f"{search.scale / side:.4g}"), lengths=lengths, area=self.area)
 
 
 class Plan(NamedTuple):
@@ -95,7 +95,11 @@ class Planner:
 
         if options.scale == "auto" or (options.scale is None and resolution and self._auto_by_default):
             chosen = self._choose(labels, resolution, tries_scales=options.scale == "auto")
-            searches = [Search(scale, squeeze, chosen[scale]) for scale in sorted(chosen, reverse=True)]
+            # At a scale of 1 the image is searched just as the model was validated.
+            searches = [
+                Search(scale, squeeze, chosen[scale], smooth=scale != 1 or options.views > 1)
+                for scale in sorted(chosen, reverse=True)
+            ]
             missed = advice.too_coarse(sizes, resolution) if resolution else None
         else:
             scales = list(dict.fromkeys(options.scale or [1.0]))
@@ -103,7 +107,7 @@ class Planner:
             if options.scale and squeeze != SQUARE:
                 warnings.append(advice.not_square(squeeze))
                 squeeze = SQUARE
-            searches = [Search(scale, squeeze) for scale in scales]
+            searches = [Search(scale, squeeze, smooth=options.views > 1) for scale in scales]
             missed = advice.misfits(sizes, resolution, scales) if resolution else None
         return Plan(searches, [*warnings, missed] if missed else warnings, resolution)
 

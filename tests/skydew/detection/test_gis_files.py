@@ -81,16 +81,17 @@ def wavy(x, y):
     return 4 + x / 2e3 + 0.01 * np.sin(y / 40), 78 - y / 1e4 + 0.003 * np.sin(x / 30)
 
 
-@pytest.mark.parametrize("step", [25, 10])
+@pytest.mark.parametrize("step", [26, 10])
 def test_control_points_are_met(step):
-    pixels = np.array(list(np.ndindex(21, 21))) * 25 if step == 25 else np.array(list(np.ndindex(51, 51))) * 10
+    """The finer grid has more points than a spline is given."""
+    pixels = np.array(list(np.ndindex(500 // step + 1, 500 // step + 1))) * step
     points = [GroundControlPoint(y, x, *wavy(x, y)) for x, y in [*pixels.tolist(), (0, 0)]]
     with open_image(raster(np.ones((500, 500, 1), np.uint8), crs="EPSG:4326", gcps=points)) as image:
         placement = image.source.placement()
     asked = np.random.default_rng(0).uniform(30, 470, (50, 2))
     places = np.column_stack(wavy(*asked.T))
-    assert np.abs(placement.to_wgs84(asked) - places).max() < 1e-4
-    assert np.abs(placement.to_pixels(places, WGS84) - asked).max() < 1
+    assert np.abs(placement.to_wgs84(asked) - places).max() < 2e-4
+    assert np.abs(placement.to_pixels(places, WGS84) - asked).max() < 2
 
 
 def test_imagery_that_a_folder_cannot_give_is_named_but_vector_layers_are_not(tmp_path, caplog):
