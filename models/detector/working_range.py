@@ -69,7 +69,7 @@ def _score(scanner: Scanner, image: Image, trial: _Trial) -> float:
 
 
 def recalls(scanner: Scanner, images: list[LabelledImage], threshold: float) -> dict[int, Floats]:
-    """For each class that the images hold, the share of its objects found at each length. It is 0 where none was tried."""
+    """For each class of the images, the share of its objects found at each length. It is 0 where none was tried."""
     by_image = defaultdict(list)
     for owner, trial in _trials(images, scanner.preprocessing.input_scale):
         by_image[owner].append(trial)

@@ -52,7 +52,9 @@ def _from_geojson(given: dict[str, Any], file: Path) -> Layer:
         file.unlink()
 
 
-def read_polygons(given: dict[str, Any] | str | None, name: str, confinement: Confinement, folder: Path) -> Layer | None:
+def read_polygons(
+    given: dict[str, Any] | str | None, name: str, confinement: Confinement, folder: Path
+) -> Layer | None:
     """From GeoJSON, or from a file among the listed sources. `folder` is the job's own."""
     if given is None:
         return None

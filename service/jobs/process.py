@@ -1,7 +1,6 @@
 """A job's own process. It gives way to every request, and reads nothing outside the listed sources."""
 
 import os
-import shutil
 import sys
 import threading
 import time

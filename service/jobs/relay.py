@@ -60,7 +60,9 @@ class Relay(ThreadingHTTPServer):
         self.refusal: ForbiddenError | None = None
         """The last redirect that it refused."""
         self._paths: dict[str, str] = {}
-        os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), "127.0.0.1"]))
+        os.environ["no_proxy"] = ",".join(
+            filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), "127.0.0.1"])
+        )
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def address_of(self, url: str) -> str:

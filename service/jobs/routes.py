@@ -130,7 +130,9 @@ def job_routes(given: Jobs | None) -> APIRouter:
         status = jobs().store.status(job_id)
         file = jobs().store.folder / job_id / result_file(status.format)
         if not status.is_over:
-            raise RefusalError("result_not_ready", f"the job is {status.status}, at {status.progress}%; ask again later")
+            raise RefusalError(
+                "result_not_ready", f"the job is {status.status}, at {status.progress}%; ask again later"
+            )
         if not file.is_file():
             raise RefusalError("not_found", f"the job failed, and has no result: {status.message}")
         media_type, suffix = MEDIA_TYPES[status.format]

@@ -114,7 +114,13 @@ class Incoming:
 
     def accept(self, format: str) -> Status:
         status = Status(
-            job_id=self.id, type="process", status="accepted", progress=0, message="Waiting", format=format, created=now()
+            job_id=self.id,
+            type="process",
+            status="accepted",
+            progress=0,
+            message="Waiting",
+            format=format,
+            created=now(),
         )
         os.fsync(self.upload.fileno())
         with replacing(self.folder / STATUS_FILE) as scratch:

@@ -28,7 +28,11 @@ def scores_of(right, false, missed):
 def test_few_objects_get_a_threshold_that_counts_them():
     scores = scores_of([0.9, 0.85, 0.8, 0.75, 0.705], [0.6, 0.55, 0.505, 0.405, 0.3], missed=3)
     chosen = {purpose: choose_threshold(scores, purpose) for purpose in ("auto", "counting", "balanced")}
-    assert {purpose: each.value for purpose, each in chosen.items()} == {"auto": 0.46, "counting": 0.46, "balanced": 0.66}
+    assert {purpose: each.value for purpose, each in chosen.items()} == {
+        "auto": 0.46,
+        "counting": 0.46,
+        "balanced": 0.66,
+    }
     assert "95% interval" in chosen["auto"].explanation
     assert "few objects" in chosen["auto"].explanation
     assert choose_threshold(scores, given=0.123).value == 0.123
@@ -61,7 +65,9 @@ def test_the_working_range_is_where_the_network_works(squares):
 
 def test_a_comparison_is_paired(squares):
     def finding(kept):
-        found = [Boxes(each.boxes, np.full(2, 0.9), each.classes).take(own) for each, own in zip(squares, kept, strict=True)]
+        found = [
+            Boxes(each.boxes, np.full(2, 0.9), each.classes).take(own) for each, own in zip(squares, kept, strict=True)
+        ]
         return score(squares, found, 2), 0.5
 
     hard = np.random.default_rng(0).random((30, 2)) < 0.5

@@ -165,7 +165,12 @@ def test_each_part_of_a_dissolved_feature_is_an_object(tmp_path):
 def test_the_rasters_that_a_layer_is_taken_for_are_named(tmp_path, caplog):
     for name in ("2023.tif", "2024.tif"):
         write_raster(tmp_path / name, GROUND)
-    assert len(read_labels(LabelSource(labels=write_layer(tmp_path / "a.gpkg", TREES, label=["tree"] * len(TREES)))).images) == 2
+    assert (
+        len(
+            read_labels(LabelSource(labels=write_layer(tmp_path / "a.gpkg", TREES, label=["tree"] * len(TREES)))).images
+        )
+        == 2
+    )
     assert "2 rasters beside it (2023.tif, 2024.tif)" in caplog.text
     assert f"{len(TREES)} features lie on several rasters" in caplog.text
     found = write_layer(tmp_path / "found.gpkg", TREES[:1], label=["tree"], image=["elsewhere/2024.tif"])

@@ -45,7 +45,9 @@ def survey(tmp_path):
     rng = np.random.default_rng(1)
     centres = (rng.uniform(60, 940, (40, 1, 2)) + rng.normal(0, 15, (40, 30, 2))).reshape(-1, 2)
     centres = np.unique((centres / 6).round() * 6, axis=0) + np.array([500_000, 5_700_000])
-    true = geopandas.GeoDataFrame({"label": "car"}, range(len(centres)), geometry=shapely.box(*(centres - 2).T, *(centres + 2).T), crs=32631)
+    true = geopandas.GeoDataFrame(
+        {"label": "car"}, range(len(centres)), geometry=shapely.box(*(centres - 2).T, *(centres + 2).T), crs=32631
+    )
     found = true.sample(frac=0.8, random_state=0).assign(score=lambda own: rng.uniform(0.4, 1, len(own)))
     found.loc[found.index[:25], "geometry"] = found.geometry[:25].translate(3, 3)
     found.to_crs(4326).to_file(tmp_path / "found.gpkg")
@@ -69,7 +71,9 @@ def test_a_checked_audit_corrects_the_total_and_each_polygons(survey, tmp_path):
 
     told = json.loads(audit(tmp_path, "audit.gpkg", "--json"))["classes"]["car"]
     assert told["detected"] == len(found) < told["low"] <= len(true) <= told["high"]
-    assert (told["precision"], told["recall"]) == pytest.approx((1 - 25 / len(found), (len(found) - 25) / len(true)), abs=0.07)
+    assert (told["precision"], told["recall"]) == pytest.approx(
+        (1 - 25 / len(found), (len(found) - 25) / len(true)), abs=0.07
+    )
     assert f"{told['low']:,} to {told['high']:,}" in audit(tmp_path, "audit.gpkg")
 
     audit(tmp_path, "audit.gpkg", "--count-by=plots.gpkg", "-o", "counts.geojson")

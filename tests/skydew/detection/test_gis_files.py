@@ -53,7 +53,10 @@ def test_a_zipped_shapefile(tmp_path, inside):
 def test_geoparquet(tmp_path):
     YARDS.to_parquet(path := tmp_path / "yards.parquet", write_covering_bbox=True)
     assert_yards(layer := Layer.read_to_rewrite(path))
-    assert {name: values.tolist() for name, values in layer.attributes.items()} == {"name": NAMES, "größe": [2**60 + 1, 2]}
+    assert {name: values.tolist() for name, values in layer.attributes.items()} == {
+        "name": NAMES,
+        "größe": [2**60 + 1, 2],
+    }
     YARDS.to_parquet(path, geometry_encoding="geoarrow")
     with pytest.raises(SkydewError, match="WKB"):
         Layer.read(path)
@@ -61,14 +64,18 @@ def test_geoparquet(tmp_path):
 
 def test_a_collection_gives_its_polygons(tmp_path):
     inner = shapely.GeometryCollection([shapely.box(5, 0, 6, 1), shapely.LineString([(0, 0), (9, 9)])])
-    (path := tmp_path / "a.geojson").write_text(shapely.to_geojson(shapely.GeometryCollection([shapely.box(0, 0, 1, 1), inner])))
+    (path := tmp_path / "a.geojson").write_text(
+        shapely.to_geojson(shapely.GeometryCollection([shapely.box(0, 0, 1, 1), inner]))
+    )
     assert shapely.area(Layer.read(path).shapes).tolist() == [2]
 
 
 def test_a_local_grid_keeps_its_own_coordinates(tmp_path, tile):
     site = 'LOCAL_CS["Site",UNIT["foot",0.3048],AXIS["Easting",EAST],AXIS["Northing",NORTH]]'
     step = 0.5 / 0.3048
-    (path := tmp_path / "site.tif").write_bytes(raster(decoded(tile), crs=site, transform=Affine(step, 0, 0, 0, -step, 0)))
+    (path := tmp_path / "site.tif").write_bytes(
+        raster(decoded(tile), crs=site, transform=Affine(step, 0, 0, 0, -step, 0))
+    )
     assert "--output-crs native" in skydew("detect", path, "-o", tmp_path / "a.gpkg", succeeds=False).stderr
     skydew("detect", path, "--output-crs=native", "--oriented", "--classes=tennis_court", "-o", tmp_path / "b.gpkg")
     courts = pyogrio.read_dataframe(tmp_path / "b.gpkg")
@@ -100,7 +107,10 @@ def test_imagery_that_a_folder_cannot_give_is_named_but_vector_layers_are_not(tm
     rasterio.shutil.copy(tmp_path / "a.tif", tmp_path / "photo.gpkg", driver="GPKG")
     shutil.copy(tmp_path / "photo.gpkg", tmp_path / "south.MBTiles")
     assert find_images(tmp_path) == [tmp_path / "a.tif"]
-    assert [record.args[0].name for record in caplog.records if "skipped" in record.msg] == ["photo.gpkg", "south.MBTiles"]
+    assert [record.args[0].name for record in caplog.records if "skipped" in record.msg] == [
+        "photo.gpkg",
+        "south.MBTiles",
+    ]
 
 
 BGR = [{"name": f"b{index}", "eo:common_name": name} for index, name in enumerate(["blue", "green", "red"])]

@@ -53,7 +53,11 @@ def test_a_folder_that_the_job_did_not_make_is_left_alone(detect, restart):
     Path("survey.job/scratch").mkdir(parents=True)
     Path("survey.job/scratch/notes").write_text("mine")
     detect("a.tif", "-o", "survey", *restart)
-    assert sorted(map(str, Path().rglob("*"))) == ["a.tif", "survey", *(f"survey.job{end}" for end in ("", "/scratch", "/scratch/notes"))]
+    assert sorted(map(str, Path().rglob("*"))) == [
+        "a.tif",
+        "survey",
+        *(f"survey.job{end}" for end in ("", "/scratch", "/scratch/notes")),
+    ]
 
 
 def test_one_unreadable_file_does_not_discard_the_others_work(detect):
@@ -149,7 +153,9 @@ def test_counts_are_empty_where_nothing_was_searched(detect, tile):
     write_plots("west.gpkg", (0, 256))
 
     def tanks(*arguments):
-        return [(row["storage_tank"], float(row["covered"])) for row in counted(detect, *arguments, "--count-by=plots.gpkg")]
+        return [
+            (row["storage_tank"], float(row["covered"])) for row in counted(detect, *arguments, "--count-by=plots.gpkg")
+        ]
 
     assert tanks("a.tif") == tanks("a.tif", "a.tif", "--mosaic") == [("6", 1), ("0", 1), ("0", 0.5), ("", 0)]
     assert tanks("a.tif", "--aoi=west.gpkg") == [("6", 1), ("", 0), ("", 0), ("", 0)]
@@ -241,7 +247,10 @@ def test_the_releases_unfinished_job_goes_on_to_the_releases_answer(detect, tmp_
     Image.fromarray(np.tile(row, (1, 2, 1))[:, 20:]).save("scene.bmp")
     os.utime("scene.bmp", ns=(0, 1_700_000_000 * 10**9))
     shutil.copytree(RELEASED / "found.json.job", "found.json.job")
-    assert "Going on: 2 of 6 tiles" in detect("scene.bmp", "--bundle", RELEASED / "bundle", "-o", "found.json", scale=None).said
+    assert (
+        "Going on: 2 of 6 tiles"
+        in detect("scene.bmp", "--bundle", RELEASED / "bundle", "-o", "found.json", scale=None).said
+    )
     own, released = (
         sorted([*each["box"], 100 * each["score"]] for each in json.loads(path.read_text())["results"][0]["detections"])
         for path in (Path("found.json"), RELEASED / "found.json")

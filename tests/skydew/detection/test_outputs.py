@@ -91,7 +91,9 @@ def by_arrow(path):
     ("suffix", "crs"), [("gpkg", "native"), ("FGB", "EPSG:28992"), ("parquet", "native"), ("csv", "native")]
 )
 def test_each_layer_is_read_back_with_the_geojsons_objects(scene, service, suffix, crs):
-    skydew("detect", scene.name, "--oriented", "--scale=1", "--output-crs", crs, "-o", f"found.{suffix}", cwd=scene.parent)
+    skydew(
+        "detect", scene.name, "--oriented", "--scale=1", "--output-crs", crs, "-o", f"found.{suffix}", cwd=scene.parent
+    )
     read = (by_arrow if suffix == "parquet" else by_gdal)(scene.with_name(f"found.{suffix}"))
     served = service.post("/detect?oriented=true&format=geojson", content=scene.read_bytes()).json()["features"]
     assert len(read) == len(served) > 10

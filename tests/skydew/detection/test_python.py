@@ -93,7 +93,9 @@ def test_a_result_becomes_a_geodataframe(detector, scene, found, tile):
     frame = found.to_geodataframe()
     x0, y0, x1, y1 = found.detections[0].box
     assert (frame.crs.to_epsg(), frame.label.value_counts().to_dict()) == (32631, ON_THE_TILE)
-    assert frame.geometry[0].bounds == pytest.approx((5e5 + x0 / 2, 576e4 - y1 / 2, 5e5 + x1 / 2, 576e4 - y0 / 2), abs=1e-6)
+    assert frame.geometry[0].bounds == pytest.approx(
+        (5e5 + x0 / 2, 576e4 - y1 / 2, 5e5 + x1 / 2, 576e4 - y0 / 2), abs=1e-6
+    )
     assert len(geopandas.GeoDataFrame.from_features(found)) == 12
     assert detector.detect(scene, score_threshold=1, scale=1).to_geodataframe().crs == frame.crs
     in_pixels = detector.detect(tile)

@@ -42,7 +42,9 @@ def test_every_usual_length_is_taken_from_a_scale_that_brings_it_into_range(reso
     for label, size in enumerate(SIZES.values()):
         least, most = size["working"]
         for length in np.geomspace(*size["metres"], 9) / resolution:
-            taking = [s for s in plan.searches if label in s.lengths and s.lengths[label][0] <= length <= s.lengths[label][1]]
+            taking = [
+                s for s in plan.searches if label in s.lengths and s.lengths[label][0] <= length <= s.lengths[label][1]
+            ]
             # Scales are rounded to two digits.
             assert any(0.95 * least <= length * search.scale <= 1.05 * most for search in taking)
 
@@ -97,7 +99,9 @@ def test_without_a_resolution_the_default_is_1_and_auto_tries_three():
     assert [each.code for each in planned(0.2, resolution=5).warnings] == ["resolution_ignored"]
 
 
-@pytest.mark.parametrize("options", [{"scale": "big"}, {"scale": "auto,1"}, {"scale": 0}, {"resolution": 0}, {"views": 9}])
+@pytest.mark.parametrize(
+    "options", [{"scale": "big"}, {"scale": "auto,1"}, {"scale": 0}, {"resolution": 0}, {"views": 9}]
+)
 def test_bad_values_name_their_option(options):
     with pytest.raises(InvalidValueError, match=f"^{next(iter(options))}"):
         DetectOptions.parse(options)
