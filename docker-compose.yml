@@ -21,11 +21,16 @@ x-service: &service
     SKYDEW_JOURNAL_DAYS: ${SKYDEW_JOURNAL_DAYS:-}
     SKYDEW_JOURNAL_SECRET: ${SKYDEW_JOURNAL_SECRET:-}
     SKYDEW_EXPLORE_SHARE: ${SKYDEW_EXPLORE_SHARE:-}
+    SKYDEW_JOBS: ${JOBS:+/jobs}
+    SKYDEW_JOB_SOURCES: ${SKYDEW_JOB_SOURCES:-}
+    SKYDEW_CORS_ORIGINS: ${SKYDEW_CORS_ORIGINS:-}
   volumes:
     # MODELS=/your/folder serves your own bundles, and swaps in any that change.
     - ${MODELS:-./models/pretrained}:/models:ro
     # JOURNAL=journal keeps the journal in the volume of that name, and JOURNAL=/your/folder in a folder.
     - ${JOURNAL:-journal}:/journal
+    # Likewise, JOBS=jobs takes whole scenes as jobs.
+    - ${JOBS:-jobs}:/jobs
   logging:
     options: { max-size: 50m, max-file: "3" }
 
@@ -75,5 +80,6 @@ services:
 
 volumes:
   grafana:
+  jobs:
   journal:
   prometheus:

@@ -14,7 +14,9 @@ MEDIA_TYPE = "application/problem+json"
 STATUSES = {
     "malformed": 400,
     "unauthorized": 401,
+    "forbidden": 403,
     "not_found": 404,
+    "result_not_ready": 404,
     "model_not_loaded": 404,
     "method_not_allowed": 405,
     "upload_stalled": 408,
@@ -22,6 +24,7 @@ STATUSES = {
     "unsupported_image": 415,
     "unsupported_encoding": 415,
     "invalid_value": 422,
+    "too_many_jobs": 429,
     "headers_too_large": 431,
     # nginx's code for it. Nobody receives this one, but the log and the metrics show it.
     "client_gone": 499,
@@ -29,6 +32,7 @@ STATUSES = {
     "overloaded": 503,
     "not_ready": 503,
     "process_lost": 503,
+    "jobs_full": 507,
 }
 _HEADERS: dict[int, Headers] = {
     401: [(b"www-authenticate", b"Bearer")],

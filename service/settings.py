@@ -1,12 +1,13 @@
 """The service's settings."""
 
 import os
+import re
 import tempfile
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from skydew.bundle import BUDGET_MS, Device
 from skydew.cores import usable_cores
@@ -18,6 +19,15 @@ BACKLOG = 4096
 
 _PREFIX = "SKYDEW_"
 _MOST_DEFAULT_FRONTS = 16
+_ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s?#*]+")
+
+
+def _split(given: Any) -> Any:
+    return [part.strip() for part in given.split(",") if part.strip()] if isinstance(given, str) else given
+
+
+_Listed = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+"""Given with commas."""
 
 
 class Settings(BaseSettings):
@@ -56,6 +66,13 @@ class Settings(BaseSettings):
     max_feedback_bytes: PositiveInt = 256 << 10
     explore_share: float = Field(0, ge=0, le=1)
     explore_temperature: float = Field(1, ge=0.01, le=1000)
+    cors_origins: _Listed = []
+    jobs: Path | None = None
+    job_sources: _Listed = []
+    job_hours: PositiveFloat = 168
+    max_jobs: PositiveInt = 100
+    max_jobs_bytes: PositiveInt = 20 << 30
+    max_job_megapixels: PositiveFloat = 100_000
 
     @property
     def front_workers(self) -> list[int]:
@@ -82,7 +99,9 @@ class Settings(BaseSettings):
             faults = (f"{variable(str(f['loc'][0]))}: {f['msg']} (got {f['input']!r})" for f in error.errors())
             raise InvalidValueError("; ".join(faults)) from error
         settings._check_secrets()
-        settings._check_journal()
+        settings._check_folders()
+        settings._check_job_sources()
+        settings._tidy_origins()
         return settings
 
     def _check_secrets(self) -> None:
@@ -90,18 +109,29 @@ class Settings(BaseSettings):
             if secret is not None and not secret.get_secret_value().strip():
                 raise InvalidValueError(f"{variable(name)}: is only white space; give a secret, or leave it unset")
 
-    def _check_journal(self) -> None:
-        if self.journal is None:
-            if self.explore_share:
-                raise InvalidValueError(f"{variable('explore_share')} is of no use without {variable('journal')}")
-            return
-        try:
-            self.journal.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self.journal).close()
-        except OSError as error:
-            raise InvalidValueError(
-                f"{variable('journal')}: cannot write in {self.journal}: {error.strerror}"
-            ) from error
+    def _check_folders(self) -> None:
+        for name, needed in (("explore_share", "journal"), ("job_sources", "jobs")):
+            if getattr(self, name) and getattr(self, needed) is None:
+                raise InvalidValueError(f"{variable(name)} is of no use without {variable(needed)}")
+        for name, folder in (("journal", self.journal), ("jobs", self.jobs)):
+            try:
+                if folder:
+                    folder.mkdir(parents=True, exist_ok=True)
+                    tempfile.TemporaryFile(dir=folder).close()
+            except OSError as error:
+                raise InvalidValueError(f"{variable(name)}: cannot write in {folder}: {error.strerror}") from error
+
+    def _check_job_sources(self) -> None:
+        for source in self.job_sources:
+            if not re.match(r"https?://[^/]", source, re.IGNORECASE) and not Path(source).is_dir():
+                raise InvalidValueError(f"{variable('job_sources')}: {source} is neither a folder nor an http(s) URL")
+
+    def _tidy_origins(self) -> None:
+        """Browsers send an origin in lower case, without a closing slash or a default port."""
+        tidy = (origin.lower().removesuffix("/") for origin in self.cors_origins)
+        self.cors_origins = [re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin) for origin in tidy]
+        if bad := [origin for origin in self.cors_origins if not _ORIGIN.fullmatch(origin)]:
+            raise InvalidValueError(f"{variable('cors_origins')}: {bad[0]} is not like https://maps.example.org")
 
 
 def variable(setting: str) -> str:

@@ -42,6 +42,8 @@ class _Handler(BaseHTTPRequestHandler):
         if fault in ("drop", "hang"):
             threading.Event().wait(30 if fault == "hang" else 0)
             self.close_connection = True
+        elif path.suffix == ".moved" or fault == "move":
+            self.answer(302, Location=(path if path.suffix == ".moved" else Path("moved-to")).read_text())
         elif fault == "busy" or not path.is_file():
             self.answer(503 if fault == "busy" else 404)
         elif (wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))) and fault != "whole":
@@ -61,8 +63,9 @@ class FileServer:
         self.url = f"http://127.0.0.1:{int(self._process.stdout.readline())}"
 
     def plan(self, *faults):
-        """One for each coming request: None, busy, drop, hang, whole, or the bytes to send before hanging up.
+        """One for each coming request: None, busy, drop, hang, whole, move, or the bytes to send before hanging up.
 
+        A move leads to the URL in the file `moved-to`. A file named `*.moved` always leads to the URL that it holds.
         Returns what was `sent` since the last plan, and its `faults_left`.
         """
         with urlopen(self.url, json.dumps(faults).encode()) as answer:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+from pydantic import BaseModel
 
 from skydew.detection.options import DetectOptions
 from skydew.detection.results import DetectResponse
@@ -11,6 +12,8 @@ from skydew.ranking.request import RankRequest
 from skydew.ranking.response import RankResponse
 from skydew.ranking.sample import sample_search
 from skydew.service.http.feedback import Accepted
+from skydew.service.jobs.request import JobOptions
+from skydew.service.jobs.store import Status
 from skydew.service.problems import MEDIA_TYPE, Problem
 from skydew.service.served.kinds import KINDS
 from skydew.service.settings import MAX_DEADLINE_MS
@@ -50,7 +53,18 @@ _ROUTING = [
     },
 ]
 # Swagger UI fills in every `example`, and these do not suit every image or go together.
-_ONLY_DESCRIBED = ("classes", "bands", "value_range", "tile", "bounds", "crs")
+_ONLY_DESCRIBED = {
+    *("classes", "bands", "value_range", "tile", "bounds", "crs", "scale", "resolution"),
+    *("source", "output_crs", "aoi", "count_by", "name", "model"),
+}
+# These are text in a query, whatever else they may be in JSON.
+_AS_TEXT = ("scale", "source", "aoi", "count_by")
+_JOB_MEANINGS = {
+    403: "The source is not among those that are listed",
+    404: "There is no such job, or the service takes none",
+    429: "Too many jobs are kept",
+    507: "There is no room for the job",
+}
 
 
 def _content(media_type: str, schema: str, **more: Any) -> Json:
@@ -64,10 +78,10 @@ def problem_responses(*statuses: int) -> dict[int | str, Json]:
     }
 
 
-def _detect_parameters() -> list[Json]:
+def _parameters(options: type[BaseModel]) -> list[Json]:
     parameters = []
-    for name, field in DetectOptions.model_json_schema()["properties"].items():
-        schema = field.get("anyOf", [field])[0]
+    for name, field in options.model_json_schema()["properties"].items():
+        schema = {"type": "string"} if name in _AS_TEXT else field.get("anyOf", [field])[0]
         schema = {key: value for key, value in schema.items() if key not in ("description", "examples", "title")}
         parameter = {"name": name, "in": "query", "description": field["description"], "schema": schema}
         if schema["type"] == "array":
@@ -94,12 +108,39 @@ def _detect() -> Json:
         "summary": "Find objects in images",
         "description": "Send one image as the body, or several as multipart files: JPEG, PNG, WebP, BMP, TIFF, "
         "GeoTIFF or JPEG 2000, of any size. `/static/sample-tile.jpg` is a drawn tile to try.",
-        "parameters": [*_detect_parameters(), _DEADLINE, *_ROUTING],
+        "parameters": [*_parameters(DetectOptions), _DEADLINE, *_ROUTING],
         "requestBody": {
             "required": True,
             "content": {"application/octet-stream": {"schema": image}, "multipart/form-data": {"schema": files}},
         },
         "responses": {"200": answer} | problem_responses(*_MEANINGS),
+    }
+
+
+def job_responses(success: int | None, *statuses: int) -> dict[int | str, Json]:
+    """Describe a job's status, and these problems."""
+    meanings = _MEANINGS | _JOB_MEANINGS
+    problem = _content(MEDIA_TYPE, "Problem")
+    described: dict[int | str, Json] = {
+        str(code): {"description": meanings[code], "content": problem} for code in (401, 404, *statuses)
+    }
+    if success:
+        described[str(success)] = {"description": "The job's status", "content": _content("application/json", "Status")}
+    return described
+
+
+def job_creation() -> Json:
+    """Describe what `POST /jobs` takes."""
+    detection = [each for each in _parameters(DetectOptions) if each["name"] != "format"]
+    own = [each for each in _parameters(JobOptions) if each["name"] != "source"]
+    image = {"schema": {"type": "string", "format": "binary"}}
+    source = {
+        "schema": {"type": "object", "required": ["source"], "description": "It may also hold any of the parameters."},
+        "example": {"source": "/imagery/scene.tif", "format": "geojson"},
+    }
+    return {
+        "parameters": own + detection,
+        "requestBody": {"required": True, "content": {"application/octet-stream": image, "application/json": source}},
     }
 
 
@@ -146,7 +187,7 @@ def _other_model(endpoint: str, summary: str | None) -> Json:
 
 def add_post_routes(spec: Json) -> None:
     """Add the routes that bypass FastAPI to its description."""
-    types = [DetectResponse, RankRequest, RankResponse, Event, Accepted, Problem]
+    types = [DetectResponse, RankRequest, RankResponse, Event, Accepted, Status, Problem]
     _, schemas = msgspec.json.schema_components(types, ref_template=_SCHEMAS + "{name}")
     routes = {"/detect": _detect(), "/rank": _rank(), "/feedback": _feedback()}
     for model in KINDS.values():

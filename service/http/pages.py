@@ -1,6 +1,7 @@
 """The routes that FastAPI answers: probes, metrics, descriptions and the playground."""
 
 import gzip
+import re
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -15,11 +16,13 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
 
 from skydew.detection.sample import sample_tile
+from skydew.errors import SkydewError
 from skydew.ranking.places import known_places
 from skydew.ranking.sample import sample_search
 from skydew.service.http.app import takes_post
 from skydew.service.http.open_inference_pages import open_inference_routes
 from skydew.service.http.openapi import add_post_routes, problem_responses
+from skydew.service.jobs.routes import Jobs, job_routes
 from skydew.service.monitoring.recorder import Recorder
 from skydew.service.pipeline import Pipeline
 from skydew.service.problems import RefusalError, problem
@@ -33,13 +36,21 @@ _PLAYGROUND_SEED = 39
 _PLAYGROUND_CANDIDATES = 24
 
 
+def _methods_of(path: str) -> str:
+    if takes_post(path):
+        return "POST"
+    if path == "/jobs":
+        return "GET, HEAD, POST"
+    return "GET, HEAD, DELETE" if re.fullmatch(r"/jobs/[^/]+", path) else "GET, HEAD"
+
+
 async def _as_problem(request: Request, error: Exception) -> Response:
     """Answer with a problem document, also where FastAPI found no route."""
     path = request.scope["path"]
     headers = {}
     if isinstance(error, HTTPException):
         if takes_post(path) or error.status_code == 405:
-            headers["allow"] = "POST" if takes_post(path) else "GET, HEAD"
+            headers["allow"] = _methods_of(path)
             error = RefusalError("method_not_allowed", f"this route takes {headers['allow']}")
         else:
             error = RefusalError("not_found", "there is no such route; /docs lists them")
@@ -69,7 +80,7 @@ def _from_gzip(request: Request, packed: bytes, media_type: str) -> Response:
     return Response(gzip.decompress(packed), media_type=media_type, headers=headers)
 
 
-def create_pages(pipeline: Pipeline, recorder: Recorder) -> FastAPI:
+def create_pages(pipeline: Pipeline, recorder: Recorder, jobs: Jobs | None) -> FastAPI:
     """Make the FastAPI app. `App` has checked the key before a request gets here."""
     app = FastAPI(
         title="Skydew",
@@ -78,7 +89,12 @@ def create_pages(pipeline: Pipeline, recorder: Recorder) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        exception_handlers={HTTPException: _as_problem, RefusalError: _as_problem},
+        exception_handlers={
+            HTTPException: _as_problem,
+            SkydewError: _as_problem,
+            OSError: _as_problem,
+            RuntimeError: _as_problem,
+        },
     )
 
     @app.get("/healthz")
@@ -136,6 +152,7 @@ def create_pages(pipeline: Pipeline, recorder: Recorder) -> FastAPI:
         return sample_search(_PLAYGROUND_CANDIDATES, _PLAYGROUND_SEED)
 
     app.include_router(open_inference_routes(pipeline, readiness))
+    app.include_router(job_routes(jobs))
     app.mount("/static", StaticFiles(directory=_STATIC))
     add_post_routes(app.openapi())
     return app

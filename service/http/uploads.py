@@ -44,9 +44,21 @@ class Upload:
 
     def begin(self, limit: str) -> None:
         """Check what the headers say of the body. `limit` names the setting with the most bytes that it may have."""
+        self._start(limit)
+        self._check_room(self.declared)
+
+    async def stream(self, limit: str) -> AsyncIterator[bytes]:
+        """In place of `begin`, for a body that goes to disk as it comes, and so takes no room in memory."""
+        self._start(limit)
+        size = 0
+        async for chunk in self._chunks:
+            size += len(chunk)
+            self._check_size(size)
+            yield chunk
+
+    def _start(self, limit: str) -> None:
         self._limit = limit
         self._check_size(self.declared)
-        self._check_room(self.declared)
         if self._encoding in _COMPRESSED:
             self._chunks = _inflated(self._received())
         elif _COMPRESSION.search(self._encoding):

@@ -52,11 +52,10 @@ class Dispatcher:
         )
         secret = {variable("api_key"), variable("journal_secret")}
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "skydew.service.jobs.process"),
+            *(sys.executable, "-P", "-m", "skydew.service.jobs.process"),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env={name: value for name, value in os.environ.items() if name.upper() not in secret},
-            start_new_session=True,
         )
         assert process.stdin is not None
         process.stdin.write(msgspec.json.encode(launch) + b"\n")

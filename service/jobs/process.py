@@ -114,8 +114,9 @@ class _Work:
         faults = []
         for file in files:
             try:
-                with self._detector.open(file, printable(file), self._config.options):
-                    pass
+                with self._detector.open(file, printable(file), self._config.options) as scene:
+                    if (self._config.needs_map or self._config.aoi) and not scene.placement:
+                        raise InvalidValueError(f"{scene.name}: a map's format, and aoi, need georeferencing")
             except access.ForbiddenError:
                 raise
             except SkydewError as fault:
@@ -145,9 +146,6 @@ def _give_way(only_check: bool) -> None:
     if sys.platform == "linux" and not only_check:
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-        # Where the kernel shares time among sessions, this process's own session must give way too.
-        with suppress(OSError):
-            Path("/proc/self/autogroup").write_text("19")
 
 
 def _end_with_the_service() -> None:
@@ -157,6 +155,8 @@ def _end_with_the_service() -> None:
 
 def main() -> None:
     launch = msgspec.json.decode(sys.stdin.buffer.readline(), type=Launch)
+    # A terminal's Ctrl-C is for the service, which then stops this.
+    os.setpgid(0, 0)
     folder = Path(launch.folder)
     threading.Thread(target=_end_with_the_service, daemon=True).start()
     _give_way(launch.only_check)

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 
 from skydew.errors import InvalidValueError
-from skydew.service.http.openapi import job_creation, job_responses, problem_responses
+from skydew.service.http.openapi import job_creation, job_responses
 from skydew.service.http.uploads import Upload
 from skydew.service.jobs.dispatcher import Dispatcher
 from skydew.service.jobs.request import MEDIA_TYPES, JobRequest, parse_body, parse_request
@@ -108,13 +108,18 @@ def job_routes(given: Jobs | None) -> APIRouter:
             raise RefusalError("not_found", f"this service takes no jobs; start it with {variable('jobs')}=DIR")
         return given
 
-    @router.post("", status_code=201, openapi_extra=job_creation(), responses=job_responses(201))
+    @router.post(
+        "",
+        status_code=201,
+        openapi_extra=job_creation(),
+        responses=job_responses(201, 400, 403, 408, 413, 415, 422, 429, 503, 507),
+    )
     async def create_job(request: Request) -> Response:
         """Search whole scenes in the background. The body is an image, or JSON that names a source."""
         status = await jobs().create(request)
         return _json(status, 201, {"Location": f"/jobs/{status.job_id}"})
 
-    @router.get("", responses=problem_responses(401, 404))
+    @router.get("", responses=job_responses(None))
     def list_jobs() -> Response:
         """Every job that is kept, oldest first."""
         return _json({"jobs": jobs().store.statuses(), "links": []})
@@ -124,7 +129,7 @@ def job_routes(given: Jobs | None) -> APIRouter:
         """How far a job is."""
         return _json(jobs().store.status(job_id))
 
-    @router.get("/{job_id}/results", responses=problem_responses(401, 404))
+    @router.get("/{job_id}/results", responses=job_responses(None))
     def job_results(job_id: str) -> Response:
         """A job's output, in the format that was asked for."""
         status = jobs().store.status(job_id)

@@ -32,6 +32,11 @@ class Catalogue:
         names = self.routing.shares(kind) if name is None else [name]
         return [self.named(each, kind) for each in names]
 
+    def main(self, kind: str, name: str | None = None) -> ServedModel:
+        """Find the model that is named, or else the one with the largest share of the route."""
+        shares = self.routing.shares(kind)
+        return self.named(name or max(shares, key=shares.__getitem__), kind)
+
     def assign(self, kind: str, request: Request) -> ServedModel:
         """Choose the model for a request whose body is complete, and note the choice in the request."""
         model, *others = self.candidates(kind, request.model_name)
@@ -51,5 +56,6 @@ class Catalogue:
         described = {}
         for name, model in self.models.items():
             role = {"share": self.routing.shares(model.kind).get(name, 0), "shadow": self.shadow(model.kind) is model}
-            described[name] = model.manifest.model_dump(exclude_none=True) | model.describe() | role
+            described[name] = model.manifest.model_dump(exclude={"trained_on"}, exclude_none=True)
+            described[name] |= model.describe() | role
         return described

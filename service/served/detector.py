@@ -26,8 +26,6 @@ from skydew.stages import Stages
 
 # A tile with more bytes than eight float bands is larger than the reference, whatever its pixels.
 _REFERENCE_DECODED_BYTES = REFERENCE_SIDE**2 * 32
-# The network pads a sliver to about this, and takes as long.
-_LEAST_SIDE = 32
 _COMPARED_DETECTIONS = 500
 _JPEG_START = b"\xff\xd8"
 
@@ -48,7 +46,7 @@ class ServedDetector(ServedModel):
     )
 
     def load(self, bundle: Bundle) -> dict[Size, Graph]:
-        self.detector = Detector(bundle, self.settings.device)
+        self.detector = Detector(bundle, self.settings.device, auto_by_default=False)
         return {size: student.graph for size, student in self.detector.students.items()}
 
     def reference_body(self) -> bytes:
@@ -87,13 +85,12 @@ class ServedDetector(ServedModel):
     def count_units(self, scenes: list[Scene], options: DetectOptions) -> float:
         """Measure the work in reference tiles, and refuse it if it is past a limit."""
         settings = self.settings
-        mend = "send less at a time, or use `skydew detect`"
+        mend = "send less at a time, or use POST /jobs or `skydew detect`"
         pixels = scaled = decoded = 0.0
         for scene in scenes:
             image = scene.image
             pixels += image.width * image.height
-            for scale in options.scale:
-                scaled += max(image.width * scale, _LEAST_SIDE) * max(image.height * scale, _LEAST_SIDE)
+            scaled += options.views * sum(search.pixels(image.width, image.height) for search in scene.plan.searches)
             decoded += image.source.decoded_bytes
             at = f"with {scene.name}, " if scene.name else ""
             if scaled > settings.max_megapixels * 1e6:

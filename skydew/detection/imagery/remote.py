@@ -79,7 +79,7 @@ def retrying(fetch: Callable[[], _Result], url: str) -> _Result:
 
 
 class _CheckedRedirects(HTTPRedirectHandler):
-    def redirect_request(self, request: Request, *arguments: Any) -> Request | None:  # type: ignore[override]
+    def redirect_request(self, request: Request, *arguments: Any) -> Request | None:
         onward = super().redirect_request(request, *arguments)
         if onward:
             access.current().check_url(onward.full_url)

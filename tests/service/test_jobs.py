@@ -1,0 +1,140 @@
+"""Jobs over HTTP."""
+
+import gzip
+import json
+import os
+import signal
+
+import numpy as np
+import psutil
+import pyogrio
+import pytest
+import shapely
+from rasterio.warp import transform_geom
+
+from tests.pictures import ON_THE_TILE, decoded, on_ground, tally
+from tests.serving import Service, problem, skydew, until
+
+WEST_HALF = transform_geom("EPSG:32631", "EPSG:4326", shapely.box(500_000, 5_759_744, 500_128, 5_760_000))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, tile):
+    folder = tmp_path_factory.mktemp("jobs")
+    (folder / "imagery").mkdir()
+    (folder / "imagery/small.tif").write_bytes(on_ground(decoded(tile)))
+    (folder / "imagery/large.tif").write_bytes(on_ground(np.tile(decoded(tile), (10, 10, 1)), tiled=True))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def jobs(folder):
+    """Its limit on `/detect` is below the size of any scene here."""
+    settings = {"job_sources": folder / "imagery", "api_key": "k", "max_detect_bytes": 1000, "max_queued_bytes": 9999}
+    with Service(jobs=folder / "jobs", **settings) as service:
+        service.headers["Authorization"] = "Bearer k"
+        yield service
+
+
+def ended(service, created):
+    assert created.status_code == 201, created.text
+    return until(lambda: (status := service.get(created.headers["location"]).json()).get("finished") and status, 300)
+
+
+def result(service, created):
+    status = ended(service, created)
+    assert (status["status"], status["progress"]) == ("successful", 100), status
+    return service.get(f"/jobs/{status['jobID']}/results")
+
+
+def job_processes(service):
+    found = psutil.Process(service.process.pid).children(recursive=True)
+    return [each for each in found if each.status() != "zombie" and "skydew.service.jobs.process" in each.cmdline()]
+
+
+def test_an_upload_gives_the_commands_output(jobs, folder):
+    scene = folder / "imagery/small.tif"
+    chunked = iter([gzip.compress(scene.read_bytes())])
+    created = jobs.post("/jobs?format=geojson&name=small.tif", content=chunked, headers={"Content-Encoding": "gzip"})
+    answer = result(jobs, created)
+    assert answer.headers["content-type"] == "application/geo+json"
+    assert answer.text == skydew("detect", "small.tif", "--format=geojson", cwd=scene.parent).stdout
+    assert created.json()["jobID"] in [each["jobID"] for each in jobs.get("/jobs").json()["jobs"]]
+    assert sorted(path.name for path in (folder / "jobs" / created.json()["jobID"]).iterdir()) == [
+        "result",
+        "status.json",
+    ]
+
+
+def test_a_listed_source_with_an_area_and_counts(jobs, folder):
+    plots = {"type": "Feature", "geometry": WEST_HALF, "properties": {"name": "<west>"}}
+    asked = {"source": str(folder / "imagery/small.tif"), "aoi": WEST_HALF, "count_by": plots, "format": "gpkg"}
+    (folder / "counts.gpkg").write_bytes(result(jobs, jobs.post("/jobs?scale=1", json=asked)).content)
+    [row] = pyogrio.read_dataframe(folder / "counts.gpkg").itertuples()
+    assert (row.name, row.storage_tank, row.tennis_court, row.covered) == ("<west>", 6, 0, 1)
+
+
+def test_bad_jobs_are_refused_at_once_and_leave_nothing(jobs, folder, tile):
+    before = sorted((folder / "jobs").iterdir())
+    problem(jobs.post("/jobs", content=tile, headers={"Authorization": ""}), 401, "unauthorized")
+    problem(jobs.get("/jobs", headers={"Authorization": ""}), 401, "unauthorized")
+    problem(jobs.post("/jobs", content=b"not an image"), 415, "unsupported_image")
+    problem(jobs.post("/jobs", content=b"{"), 400, "malformed")
+    problem(jobs.post("/jobs", json={"source": str(folder)}), 403, "forbidden")
+    problem(jobs.post("/jobs?model=ranker", content=tile), 404, "model_not_loaded")
+    assert "georeferencing" in problem(jobs.post("/jobs?format=gpkg", content=tile), 422, "invalid_value")
+    assert "sacle" in problem(jobs.post("/jobs?sacle=1", content=tile), 422, "invalid_value")
+    assert "either an image" in problem(jobs.post("/jobs"), 422, "invalid_value")
+    problem(jobs.get("/jobs/..%2Fimagery"), 404, "not_found")
+    assert until(
+        lambda: [path for path in sorted((folder / "jobs").iterdir()) if path not in before and path.is_dir()] == []
+    )
+
+
+def test_a_dismissed_job_stops_and_its_files_go(jobs, folder):
+    created = jobs.post("/jobs?scale=3&views=8", json={"source": str(folder / "imagery/large.tif")})
+    place = created.headers["location"]
+    until(lambda: jobs.get(place).json()["status"] == "running")
+    problem(jobs.get(f"{place}/results"), 404, "result_not_ready")
+    [process] = job_processes(jobs)
+    assert jobs.delete(place).json()["status"] == "dismissed"
+    until(lambda: not process.is_running())
+    problem(jobs.get(place), 404, "not_found")
+    until(lambda: not list((folder / "jobs").glob(f"*{created.json()['jobID']}")))
+
+
+def test_a_job_goes_on_after_its_process_and_then_the_service_are_killed(folder, tmp_path):
+    scene = folder / "imagery/large.tif"
+    with Service(jobs=tmp_path, job_sources=scene.parent) as first:
+        created = first.post("/jobs?scale=1&views=2", json={"source": str(scene)})
+        [process] = until(lambda: job_processes(first))
+        process.kill()
+        until(lambda: first.get(created.headers["location"]).json()["progress"] > 10, 300)
+        [process] = job_processes(first)
+        process.suspend()
+        os.kill(first.process.pid, signal.SIGKILL)
+        process.resume()
+    until(lambda: not process.is_running() or process.status() == "zombie")
+    with Service(jobs=tmp_path, job_sources=scene.parent) as second:
+        assert result(second, created).text == skydew("detect", scene, "--scale=1", "--views=2").stdout
+
+
+def test_jobs_are_bounded_in_number_bytes_and_age(tmp_path, tile):
+    (tmp_path / "notes").mkdir()
+    with Service(jobs=tmp_path, max_jobs=2, max_jobs_bytes=500_000, job_hours=1, max_job_megapixels=1) as service:
+        assert "SKYDEW_MAX_JOBS_BYTES" in problem(service.post("/jobs", content=bytes(500_001)), 413, "limit_exceeded")
+        assert "MEGAPIXELS" in problem(service.post("/jobs?scale=3", content=tile), 413, "limit_exceeded")
+        first = service.post("/jobs", content=tile)
+        assert tally(result(service, first).json()["results"][0]["detections"]) == ON_THE_TILE
+        problem(service.post("/jobs", content=bytes(499_900)), 507, "jobs_full")
+        ended(service, service.post("/jobs", content=tile))
+        problem(service.post("/jobs", content=tile), 429, "too_many_jobs")
+        status = tmp_path / first.json()["jobID"] / "status.json"
+        status.write_text(json.dumps(json.loads(status.read_text()) | {"finished": "2020-01-01T00:00:00Z"}))
+        until(lambda: len(service.get("/jobs").json()["jobs"]) == 1)
+    assert (tmp_path / "notes").is_dir()
+
+
+def test_jobs_are_off_by_default(service, tile):
+    assert "SKYDEW_JOBS" in problem(service.post("/jobs", content=tile), 404, "not_found")
+    problem(service.get("/jobs"), 404, "not_found")
