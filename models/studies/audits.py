@@ -72,7 +72,9 @@ def _audits(ground: BaseGeometry, true: Floats, found: Floats) -> Iterator[str]:
 
 def main(paths: list[str]) -> None:
     detector = Detector.load()
-    print("| Labels | True | Detected | Cells | Covered | Interval | Error | Drawn evenly | Evenly, with the detector |")
+    print(
+        "| Labels | True | Detected | Cells | Covered | Interval | Error | Drawn evenly | Evenly, with the detector |"
+    )
     print("|---|---|---|---|---|---|---|---|---|")
     for path in map(Path, paths):
         ground, true, found = _survey(detector, path)

@@ -15,6 +15,8 @@ from skydew.errors import InvalidValueError
 _OBJECTS_IN_A_CELL = 20
 # In lengths of a large object. Smaller cells would cut most of their objects.
 _LEAST_SIDE = 3
+# An audit should check only a small part of the ground.
+_CELLS_FOR_A_DRAW = 6
 _MOST_CELLS = 1_000_000
 # How the draws are shared. Missed objects mostly lie near found ones, but every cell must have a chance.
 _BY_OWN_OBJECTS, _BY_NEIGHBOURS, _BY_AREA = 0.8, 0.1, 0.1
@@ -66,7 +68,7 @@ def choose_side(area: BaseGeometry, centres: Floats, lengths: Floats, count: int
     """The largest side at which an object shares its cell with few enough others, and there are cells to spare."""
     boxes = float(shapely.area(shapely.envelope(shapely.get_parts(area))).sum())
     least = max(_LEAST_SIDE * float(np.percentile(lengths, 90)), math.sqrt(boxes / _MOST_CELLS))
-    side = math.sqrt(area.area / (2 * count))
+    side = math.sqrt(area.area / (_CELLS_FOR_A_DRAW * count))
     while side > least:
         counts = np.unique(grid_for(area, side).keys(centres), return_counts=True)[1]
         if counts @ counts / counts.sum() <= _OBJECTS_IN_A_CELL:

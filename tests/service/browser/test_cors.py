@@ -18,10 +18,14 @@ def test_a_listed_origin_gets_detections_and_another_is_refused(browser, tmp_pat
     (tmp_path / "18/77198/98572.jpg").write_bytes(tile)
 
     def features(site):
-        lines = SNIPPET.replace("https://skydew.example.org", service.url).replace("https://tiles.example.org", site.url)
+        lines = SNIPPET.replace("https://skydew.example.org", service.url).replace(
+            "https://tiles.example.org", site.url
+        )
         with browser.new_page() as page:
             page.goto(f"{site.url}/map.html")
-            return page.evaluate(f"async key => {{ const [z, x, y] = [18, 77198, 98572]; {lines} return found.features }}", "k")
+            return page.evaluate(
+                f"async key => {{ const [z, x, y] = [18, 77198, 98572]; {lines} return found.features }}", "k"
+            )
 
     with FileServer(tmp_path) as listed, FileServer(tmp_path) as other:  # noqa: SIM117
         with Service(cors_origins=f"https://maps.example.org, {listed.url}/", api_key="k", workers=1) as service:
