@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: install install-all install-gpu serve test test-figures test-install lint peers
+.PHONY: install install-all install-gpu serve test test-figures test-install lint pictures peers
 
 # Enough to serve, detect and rank: no torch.
 install: .venv/.base
@@ -35,6 +35,10 @@ lint: install-all
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual's pictures, from the shipped models and drawn inputs.
+pictures: install-all
+	$(BIN)/python docs/pictures/make.py
 
 # The servers that the benchmarks compare with, apart from the project's own dependencies.
 peers:

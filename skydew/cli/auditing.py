@@ -80,6 +80,7 @@ def audit(
     area: Annotated[Path | None, typer.Option(metavar="FILE", help="Audit only these polygons.")] = None,
     classes: Annotated[str | None, typer.Option(metavar="A,B", help="By default, all that were found.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Of the draw.")] = 0,
+    labels: Annotated[Path | None, typer.Option(metavar="FILE", help="Check the cells against this layer.")] = None,
     count_by: Annotated[Path | None, typer.Option(metavar="FILE", help="Also correct each polygon's count.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
 ) -> None:
@@ -94,12 +95,10 @@ def audit(
     if count_by:
         raise InvalidValueError("--count-by is for an audit that has been checked; draw its cells without it")
     wanted = [name.strip() for name in classes.split(",")] if classes else None
-    request = Request(cells, unsure, cell_size, Layer.read(area) if area else None, wanted, seed)
-    drawn = start_audit(Layer.read(layer), request, output)
-    print(
-        f"Wrote {drawn.cells} of {drawn.of_cells:,} cells of {drawn.side_metres:g} m, with {drawn.objects:,} objects.",
-        f"Open {output} in a GIS. In each of its `cells`, in order, make the layer `objects` right:",
-        "delete what is false, draw what is missing, and tick the cell's `checked`.",
-        f"Then: skydew audit {output}",
-        sep="\n",
-    )
+    polygons, truth = (Layer.read(path) if path else None for path in (area, labels))
+    drawn = start_audit(Layer.read(layer), Request(cells, unsure, cell_size, polygons, wanted, seed, truth), output)
+    print(f"Wrote {drawn.cells} of {drawn.of_cells:,} cells of {drawn.side_metres:g} m, with {drawn.objects:,} objects.")
+    if not labels:
+        print(f"Open {output} in a GIS. In each of its `cells`, in order, make the layer `objects` right:")
+        print("delete what is false, draw what is missing, and tick the cell's `checked`.")
+    print(f"Next: skydew audit {output}")

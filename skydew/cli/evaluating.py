@@ -13,9 +13,13 @@ from skydew.validation import validated
 BundleArgument = Annotated[Path, typer.Argument(help="A bundle's folder, or `detector` or `ranker` for a shipped one.")]
 
 
-def _bundle(folder: Path) -> Bundle:
-    shipped = str(folder) in ("detector", "ranker") and not folder.exists()
-    return Bundle.read(default_folder() / folder if shipped else folder)
+def _folder(named: Path) -> Path:
+    shipped = str(named) in ("detector", "ranker") and not named.exists()
+    return default_folder() / named if shipped else named
+
+
+def _bundle(named: Path) -> Bundle:
+    return Bundle.read(_folder(named))
 
 
 def _show_detector(found: dict[str, Any]) -> None:
@@ -148,6 +152,13 @@ def evaluate(
     write_json(found, indent=True) if as_json else show(found)
 
 
-def inspect(bundle: BundleArgument) -> None:
+def inspect(
+    bundle: BundleArgument,
+    folder: Annotated[bool, typer.Option("--folder", help="Print only where it is, to copy it.")] = False,
+) -> None:
     """Verify a bundle, and print its manifest."""
-    write_json(_bundle(bundle).manifest.model_dump(exclude_none=True), indent=True)
+    manifest = _bundle(bundle).manifest
+    if folder:
+        print(_folder(bundle).absolute())
+    else:
+        write_json(manifest.model_dump(exclude={"trained_on"}, exclude_none=True), indent=True)

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from skydew.cli import auditing, detecting, evaluating, experiment, ranking, serving, starting, training
+from skydew.cli import auditing, detecting, evaluating, experiment, ranking, samples, serving, starting, training
 from skydew.errors import SkydewError
 
 _EXTRAS = {
@@ -33,6 +33,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    samples.samples,
     serving.serve,
     detecting.detect,
     auditing.audit,

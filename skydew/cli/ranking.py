@@ -95,18 +95,22 @@ def forget(
 
 
 def simulate(
-    log: Annotated[Path, typer.Argument(help="A .jsonl, .csv or .parquet file to write.")],
+    log: Annotated[str, typer.Argument(help="A .jsonl, .csv or .parquet file to write; or a service's URL.")],
     exact: Annotated[int, typer.Option(min=0, help="Exact searches.")] = 10_000,
     fuzzy: Annotated[int, typer.Option(min=0, help="Fuzzy searches.")] = 1000,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     position_bias: Annotated[bool, typer.Option(help="Without it, lists are shuffled: a fair test set.")] = True,
     interactions: Annotated[bool, typer.Option(help="Add tastes that no weighted sum of costs expresses.")] = False,
 ) -> None:
-    """Write simulated search logs."""
+    """Write simulated search logs. Given a URL, send the searches to that service, and their clicks as feedback."""
     from tqdm import tqdm
 
     from skydew.models.ranker.logs.writing import write_log
-    from skydew.models.ranker.simulator import searches
+    from skydew.models.ranker.simulator import audience, searches
 
     made = searches.simulate(exact, fuzzy, seed, position_bias, interactions)
-    write_log((each.search for each in tqdm(made, total=exact + fuzzy, delay=1, disable=None)), log)
+    shown = tqdm(made, total=exact + fuzzy, delay=1, disable=None)
+    if log.lower().startswith(("http://", "https://")):
+        audience.visit_service(log, shown, seed, os.environ.get("SKYDEW_API_KEY"))
+    else:
+        write_log((each.search for each in shown), Path(log))

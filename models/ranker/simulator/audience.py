@@ -1,11 +1,14 @@
 """Simulated travellers who react to a served page: they click an offer if they look at its rank and like it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 import msgspec
 import numpy as np
 
+from skydew.errors import InvalidValueError
 from skydew.models.ranker.simulator.market import Floats
 from skydew.models.ranker.simulator.searches import Simulated
 
@@ -44,3 +47,22 @@ class Visit:
         if events:
             post("/feedback", events)
         return float(chances.sum())
+
+
+def visit_service(url: str, searches: Iterable[Simulated], seed: int, key: str | None = None) -> None:
+    """Let one traveller after another search at a running service, and click on its pages."""
+    # A patient client is never refused for being late.
+    headers = {"X-Deadline-Ms": "60000"} | ({"Authorization": f"Bearer {key}"} if key else {})
+
+    def post(path: str, body: Any) -> Json:
+        try:
+            with urlopen(Request(url.rstrip("/") + path, msgspec.json.encode(body), headers), timeout=90) as answer:
+                return msgspec.json.decode(answer.read(), type=Json)
+        except HTTPError as error:
+            raise InvalidValueError(f"{path} answered {error.code}: {error.read(500).decode(errors='replace')}") from error
+        except OSError as error:
+            raise InvalidValueError(f"{url} cannot be reached ({error}); is `skydew serve` running?") from error
+
+    rng = np.random.default_rng(seed)
+    for search in searches:
+        Visit(search).make(post, rng)

@@ -16,7 +16,7 @@ _OBJECTS_IN_A_CELL = 20
 # In lengths of a large object. Smaller cells would cut most of their objects.
 _LEAST_SIDE = 3
 # An audit should check only a small part of the ground.
-_CELLS_FOR_A_DRAW = 6
+_CELLS_FOR_A_DRAW = 2
 _MOST_CELLS = 1_000_000
 # How the draws are shared. Missed objects mostly lie near found ones, but every cell must have a chance.
 _BY_OWN_OBJECTS, _BY_NEIGHBOURS, _BY_AREA = 0.8, 0.1, 0.1

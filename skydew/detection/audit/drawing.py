@@ -38,6 +38,8 @@ class Request(NamedTuple):
     area: Layer | None = None
     classes: list[str] | None = None
     seed: int = 0
+    labels: Layer | None = None
+    """Right answers that already exist. They check the cells, in place of a person."""
 
 
 class Drawn(NamedTuple):
@@ -155,17 +157,21 @@ def start_audit(detections: Layer, request: Request, path: Path) -> Drawn:
     outlines = Layer.of_shapes(CELLS, outlines, chosen, {}, crs).shapes
     columns = {
         "cell": np.arange(1, len(chosen) + 1),
-        "checked": np.zeros(len(chosen), np.bool_),
+        "checked": np.full(len(chosen), request.labels is not None),
         "chosen_as": np.array([SAMPLE] * len(sample) + [UNSURE] * len(unsure), object),
         "chance": np.concatenate([chances[sample], np.full(len(unsure), np.nan)]),
     }
     metadata = {name: str(found.metadata[name]) for name in _RECORDED if name in found.metadata}
     metadata |= {"classes": ",".join(classes), "drawn": str(len(sample))}
-    to_check = np.unique(shapely.STRtree(shapes).query(outlines, "intersects")[1])
+    objects = request.labels or found
+    if "label" not in objects.fields:
+        raise InvalidValueError("--labels: the layer has no field named label")
+    object_shapes = objects.in_crs(crs) if request.labels else shapes
+    to_check = np.unique(shapely.STRtree(object_shapes).query(outlines, "intersects")[1])
     _write(
         [
             Table(CELLS, crs, "MultiPolygon", Rows(outlines, columns), metadata=metadata),
-            Table(OBJECTS, crs, "MultiPolygon", _object_rows(found, shapes, to_check)),
+            Table(OBJECTS, crs, "MultiPolygon", _object_rows(objects, object_shapes, to_check)),
             Table(DETECTED, crs, "MultiPolygon", _object_rows(found, shapes, inside)),
         ],
         path,

@@ -44,11 +44,11 @@ def corrected(detected_total: float, detected: Floats, true: Floats, chances: Fl
         deviations = errors - left @ errors / left.sum()
         variance = left @ deviations**2 * count / max(1, count - 1)
         quantile = _student(max(1, count - 1))
-        # Large errors are rare, so a small sample often lacks one, and is then too sure. Allow for one more each
-        # way: a false object in a cell of the usual chance, and a usual group of missed ones in the least likely.
-        false_object = float(np.median(left[left > 0] / chances[left > 0] ** 2))
-        missed = (true - detected)[true > detected]
-        missed_objects = float((left / chances**2).max() * (np.mean(missed**2) if len(missed) else 1))
+        # Large errors are rare, so a small sample often lacks one, and is then too sure. Allow for more each way:
+        # a false object in a usual cell; and an object missed in the least likely cell, and a group in a usual one.
+        leverages = left[left > 0] / chances[left > 0] ** 2
+        false_object = float(np.median(leverages))
+        missed_objects = float(leverages.max() + false_object * max(0, (true - detected).max()) ** 2)
         # Skewed errors also put the truth further out on the side of their tail (Johnson, 1978).
         skew = (left**1.5 @ deviations**3) / variance**1.5 if variance else 0.0
         lean = skew * (2 * quantile**2 + 1) / 6

@@ -1,0 +1,86 @@
+"""The tutorials' commands, as they are written, but for a free port and less training."""
+
+import csv
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import pyogrio
+import pytest
+
+from tests.pictures import ON_THE_TILE, tally
+from tests.serving import ROOT, free_port, skydew_here, tool
+
+# These would spend most of their time importing torch, if each had a process of its own.
+IN_THIS_PROCESS = ("skydew init", "skydew train", "skydew export", "skydew evaluate")
+
+
+def stop(server):
+    with suppress(ProcessLookupError):
+        os.killpg(server.pid, signal.SIGTERM)
+    server.wait()
+
+
+def follow(name, folder, changes):
+    """Run a tutorial's commands, and give what each printed. `changes` are replacements in them."""
+    tool("curl")
+    port = free_port()
+    page = (ROOT / "docs/tutorials" / f"{name}.md").read_text()
+    lines = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace(":8000", f":{port}")
+    for old, new in changes.items():
+        assert old in lines
+        lines = lines.replace(old, new)
+    variables = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "*"}
+    # A long deadline, so that a slow machine sheds nothing.
+    variables |= {"SKYDEW_PORT": str(port), "SKYDEW_DEADLINE_MS": "60000", "SKYDEW_DRAIN_SECONDS": "0"}
+    printed = {}
+    with ExitStack() as stack:
+        for line in lines.splitlines():
+            shell = {"shell": True, "cwd": folder, "env": variables}
+            if line.startswith(IN_THIS_PROCESS):
+                printed[line] = skydew_here(*shlex.split(line)[1:], cwd=folder)
+            elif line.endswith("&"):
+                stack.callback(stop, subprocess.Popen(line[:-1], start_new_session=True, **shell))
+            elif assigned := re.fullmatch(r"(\w+)=\$\((.*)\)", line):
+                variables[assigned[1]] = subprocess.check_output(assigned[2], text=True, **shell).strip()
+            else:
+                finished = subprocess.run(line, capture_output=True, text=True, check=False, **shell)
+                # Whether the load is held depends on the machine.
+                assert finished.returncode == 0 or line.startswith("skydew loadtest"), (line, finished.stderr)
+                printed[line] = finished.stdout
+    return lambda part: next(text for line, text in printed.items() if part in line)
+
+
+def test_serve_and_load_test(tmp_path):
+    printed = follow("serve", tmp_path, {"--seconds 20": "--seconds 2"})
+    assert tally(json.loads(printed("/detect"))["results"][0]["detections"]) == ON_THE_TILE
+    assert len(json.loads(printed("/rank"))["ranking"]) == 24
+    assert pyogrio.read_info(tmp_path / "tanks.gpkg")["features"] > 200
+    assert (tmp_path / "report.html").stat().st_size > 10_000
+
+
+def test_detect_audit_train_and_compare(tmp_path):
+    printed = follow("count", tmp_path, {"train tanks.toml": "train tanks.toml --set training.steps=80"})
+    true = pyogrio.read_info(tmp_path / "survey-tanks.gpkg")["features"]
+    assert f"has {true} tanks" in (ROOT / "docs/tutorials/count.md").read_text()
+    detected, _, low, high = map(int, re.findall(r"\d+", printed("audit audit.gpkg").splitlines()[1])[:4])
+    assert detected < low <= true <= high
+    assert float(re.search(r"recall .*\(([-+][\d.]+) to", printed("--against"))[1]) > 0
+    west, east, beyond = csv.DictReader((tmp_path / "counts.csv").read_text().splitlines())
+    assert int(west["storage_tank"]) + int(east["storage_tank"]) == pytest.approx(true, rel=0.1)
+    assert (beyond["storage_tank"], beyond["covered"]) == ("", "0.0")
+
+
+def test_logs_to_a_canary(tmp_path):
+    fewer = {"--exact 1000": "--exact 100", "--fuzzy 1000": "--fuzzy 150", "--fuzzy 500": "--fuzzy 50"}
+    printed = follow("canary", tmp_path, fewer | {"train trial.toml": "train trial.toml --set training.steps=30"})
+    assert "NDCG@10" in printed("--against")
+    searches = [int(re.search(rf"(?m)^{name} +\d+ +(\d+)", printed("experiment"))[1]) for name in ("ranker", "trial")]
+    assert sum(searches) == 150
+    assert min(searches) > 40
