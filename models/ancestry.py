@@ -39,10 +39,18 @@ def _of_labelling_teacher(data: object) -> Origins:
     ]
 
 
+def _source_teachers(data: object) -> list[object]:
+    if not isinstance(data, dict):
+        return []
+    sources = [data.get("train"), *data.get("sources", [])]
+    return [source.get("teacher") for source in sources if isinstance(source, dict)]
+
+
 def inherited_by(recipe: dict[str, object], task: str, seen: frozenset[str] = frozenset()) -> Origins:
     """From the parents that a recipe names. Those of a format 1 checkpoint, which recorded none, may be gone."""
     distillation = recipe.get("distillation")
     parents = [recipe.get("start_from"), distillation.get("teacher") if isinstance(distillation, dict) else None]
+    parents += _source_teachers(recipe.get("data"))
     origins = _of_labelling_teacher(recipe.get("data"))
     for parent in (str(each) for each in parents if each and str(each) not in seen):
         with suppress(InvalidValueError):

@@ -1,5 +1,6 @@
 """The student with all that only training needs: its teacher, its adapters and the loss terms."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import torch
@@ -18,6 +19,8 @@ from skydew.models.detector.recipe import Distillation
 from skydew.models.detector.ssrd import regression_loss
 from skydew.models.distributed import normaliser
 
+_SHARED_WITH_TEACHER = ("levels", "anchor_scale", "input_scale")
+
 
 class DetectorTraining(nn.Module):
     """Maps a batch to weighted loss terms: detection alone, or with ARSD."""
@@ -28,15 +31,20 @@ class DetectorTraining(nn.Module):
         teacher: DetectorNetwork | None = None,
         settings: Distillation | None = None,
         keeper: Keeper | None = None,
+        source_teachers: Sequence[DetectorNetwork] = (),
     ) -> None:
         super().__init__()
         self.student, self.teacher, self._settings, self.keeper = student, teacher, settings, keeper
+        self.source_teachers = nn.ModuleList(source_teachers).requires_grad_(False)
         if teacher is None:
             return
         own, other = student.architecture, teacher.architecture
-        for shared in ("levels", "anchor_scale", "input_scale"):
+        for shared in _SHARED_WITH_TEACHER:
             if getattr(own, shared) != getattr(other, shared):
                 raise InvalidValueError(f"network.{shared} must be the teacher's, {getattr(other, shared)}")
+        for shared in (*_SHARED_WITH_TEACHER, "pyramid_channels"):
+            if any(getattr(each.architecture, shared) != getattr(other, shared) for each in source_teachers):
+                raise InvalidValueError(f"a source's teacher must have the {shared} of distillation.teacher")
         teacher.requires_grad_(False)
         self.adapters = nn.ModuleList(
             nn.Conv2d(own.pyramid_channels, other.pyramid_channels, 1) for _ in range(own.levels)
@@ -56,6 +64,7 @@ class DetectorTraining(nn.Module):
         super().train(mode)
         if self.teacher:
             self.teacher.eval()
+        self.source_teachers.eval()
         if not self.student.backbone.conv1.weight.requires_grad:
             self.student.backbone.bn1.eval()
         if self.keeper:
@@ -69,11 +78,26 @@ class DetectorTraining(nn.Module):
         if self.keeper:
             terms |= self.keeper(self.student, student, batch)
         if self.teacher and self._settings:
-            taught = batch.first(batch.taught)
-            terms |= self._distillation(
-                student.first(batch.taught), self.teacher(taught.pixels), taught, self._settings
-            )
+            terms |= self._distillation(student, self._teachers_prediction(batch), batch, self._settings)
         return terms
+
+    def _teachers_prediction(self, batch: Batch) -> Prediction:
+        """Each teacher sees only its own crops."""
+        assert self.teacher is not None
+        if not any(batch.teachers):
+            return self.teacher.forward(batch.pixels)
+        parts: list[Prediction] = []
+        crops_seen: list[int] = []
+        for number, teacher in enumerate([self.teacher, *self.source_teachers]):
+            if own := [crop for crop, chosen in enumerate(batch.teachers) if chosen == number]:
+                parts.append(teacher(batch.pixels[own]))
+                crops_seen += own
+        batch_order = torch.tensor(crops_seen).argsort()
+        return parts[0]._replace(
+            maps=[torch.cat(level)[batch_order] for level in zip(*(part.maps for part in parts), strict=True)],
+            logits=torch.cat([part.logits for part in parts])[batch_order],
+            boxes=torch.cat([part.boxes for part in parts])[batch_order],
+        )
 
     def _distillation(
         self, student: Prediction, teacher: Prediction, batch: Batch, settings: Distillation

@@ -27,24 +27,15 @@ class Batch(NamedTuple):
     """[B, G, 4]: each crop's boxes, padded with empty ones."""
     imitated: Tensor
     """[B, A]: each cell's weight in MCFI."""
-    taught: int
-    """How many crops, from the first, imitate the teacher."""
-
-    def first(self, count: int) -> "Batch":
-        """Its first `count` crops."""
-        *per_positive, counted = self.positives
-        own = self.positives.image < count
-        positives = Assignment._make([*(column[own] for column in per_positive), counted[:count]])
-        return Batch(
-            self.pixels[:count], positives, self.objects[:count], self.imitated[:count], min(self.taught, count)
-        )
+    teachers: tuple[int, ...]
+    """Whom each crop imitates, as in `Source.teacher`."""
 
     def to(self, device: torch.device) -> "Batch":
         def moved(part: Tensor) -> Tensor:
             return part.to(device, non_blocking=True)
 
         positives = Assignment(*map(moved, self.positives))
-        return Batch(moved(self.pixels), positives, moved(self.objects), moved(self.imitated), self.taught)
+        return Batch(moved(self.pixels), positives, moved(self.objects), moved(self.imitated), self.teachers)
 
 
 class Batches(Dataset[Batch | SkydewError]):
@@ -91,10 +82,8 @@ class Batches(Dataset[Batch | SkydewError]):
 
     def __getitem__(self, step: int) -> Batch | SkydewError:
         """A fault is returned, because the loader would wrap a raised one in a traceback."""
-        taught = [member for member in self._members if self._sources.training[self._source_of(step, member)].distil]
-        untaught = [member for member in self._members if member not in taught]
         try:
-            crops = [self.crop(step, member) for member in (*taught, *untaught)]
+            crops = [self.crop(step, member) for member in self._members]
         except SkydewError as fault:
             return fault
         truths = [self._truth(crop) for crop in crops]
@@ -103,7 +92,7 @@ class Batches(Dataset[Batch | SkydewError]):
             assign(self._anchors, [rows * columns for rows, columns in self._shapes], truths),
             pad_sequence([*(truth.boxes for truth in truths), torch.zeros(1, 4)], batch_first=True)[:-1],
             torch.stack([self._imitated(truth) for truth in truths]),
-            len(taught),
+            tuple(self._sources.training[self._source_of(step, member)].teacher for member in self._members),
         )
 
     def stream(self, steps: range, workers: int, device: torch.device) -> Iterator[Batch]:

@@ -33,16 +33,6 @@ class Prediction(NamedTuple):
     rectangles: Tensor | None = None
     """[B, A, 5], not yet decoded."""
 
-    def first(self, count: int) -> "Prediction":
-        """That for the first `count` images."""
-        return self._replace(
-            maps=[level[:count] for level in self.maps],
-            logits=self.logits[:count],
-            boxes=self.boxes[:count],
-            centerness=None if self.centerness is None else self.centerness[:count],
-            rectangles=None if self.rectangles is None else self.rectangles[:count],
-        )
-
     def scores(self) -> Tensor:
         if self.centerness is None:
             return self.logits.sigmoid()

@@ -26,8 +26,8 @@ class TrainingSource(LabelSource):
     """A class that is incomplete only in images that hold another, as `{ ship = "harbor" }`."""
     incomplete_unless_labelled: list[str] = Field(default_factory=list)
     """Classes that are incomplete only in images where none of their objects is labelled."""
-    distil: bool = True
-    """Imitate the teacher on these images. Switch it off for images that the teacher gets wrong."""
+    teacher: Path | None = None
+    """A checkpoint to imitate on these images, in place of `distillation.teacher`."""
 
 
 class FurtherSource(TrainingSource):
@@ -95,6 +95,12 @@ class Data(Provenance):
         if sum(source.share for source in self.sources) + unlabelled >= 1:
             raise ValueError("the shares of sources must sum to less than 1, since train takes the rest")
         return self
+
+    @property
+    def source_teachers(self) -> list[Path]:
+        """The teachers that single sources name, each once."""
+        sources = [*filter(None, [self.train]), *self.sources]
+        return list(dict.fromkeys(source.teacher for source in sources if source.teacher))
 
     def located(self, source: _Source) -> _Source:
         return source.model_copy(
@@ -206,6 +212,8 @@ class DetectorRecipe(BaseRecipe):
     def _has_one_start(self) -> Self:
         if self.start_from and self.distillation and self.distillation.inherit:
             raise ValueError("start_from and distillation.inherit both set the first weights; keep one")
+        if self.data.source_teachers and not self.distillation:
+            raise ValueError("a source's teacher needs [distillation], with the teacher of the other sources")
         if self.keep_classes and not self.start_from:
             raise ValueError("keep_classes needs start_from")
         return self

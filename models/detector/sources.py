@@ -26,7 +26,8 @@ class Source(NamedTuple):
     images: list[LabelledImage]
     share: float
     scale: float
-    distil: bool = True
+    teacher: int = 0
+    """0 for the recipe's teacher, and from 1 for those in `Data.source_teachers`."""
 
 
 def _has_objects(images: Sequence[LabelledImage]) -> bool:
@@ -91,8 +92,11 @@ class Sources:
         unlabelled = [name for name in classes if name.casefold() not in labelled]
         shares = [source.share for source in stated[1:] if isinstance(source, FurtherSource)]
         shares.insert(0, 1 - sum(shares))
+        teachers = [None, *data.source_teachers]
         training = [
-            Source(_in_terms_of(labels, source, classes, unlabelled), share, source.scale, source.distil)
+            Source(
+                _in_terms_of(labels, source, classes, unlabelled), share, source.scale, teachers.index(source.teacher)
+            )
             for labels, source, share in zip(sets, stated, shares, strict=True)
         ]
         if not _has_objects(training[0].images):

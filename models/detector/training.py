@@ -1,6 +1,7 @@
 """Training a detector from a recipe."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -55,14 +56,15 @@ class DetectorJob:
         count = recipe.training.batch_size
         self._batches = Batches(recipe, self._sources, range(count)[own_share(count)])
 
-        teacher = self._teacher()
+        teacher = self._load_teacher(recipe.distillation.teacher) if recipe.distillation else None
+        source_teachers = [self._load_teacher(path) for path in recipe.data.source_teachers]
         torch.manual_seed(recipe.training.seed)
         student = DetectorNetwork(recipe.network, len(self._classes))
         self._inherits = bool(recipe.distillation and recipe.distillation.inherit)
         if recipe.network.freeze_stem and (recipe.network.pretrained or self._start or self._inherits):
             student.backbone.conv1.requires_grad_(False)
             student.backbone.bn1.requires_grad_(False)
-        self.module = DetectorTraining(student, teacher, recipe.distillation, self._keeper())
+        self.module = DetectorTraining(student, teacher, recipe.distillation, self._keeper(), source_teachers)
 
     def _architecture(self) -> Architecture:
         """What the recipe leaves open comes from the run being resumed, else from `start_from` and the labels."""
@@ -74,10 +76,8 @@ class DetectorJob:
             given |= {key: resumed[key] for key in given.keys() & resumed.keys()}
         return Architecture.model_validate(given | recipe.network.model_dump(exclude_unset=True))
 
-    def _teacher(self) -> DetectorNetwork | None:
-        if not self._recipe.distillation:
-            return None
-        checkpoint = load_start(self._recipe.distillation.teacher, self.task)
+    def _load_teacher(self, path: Path) -> DetectorNetwork:
+        checkpoint = load_start(path, self.task)
         if checkpoint.learned["classes"] != self._classes:
             raise InvalidValueError(
                 f"the teacher knows {checkpoint.learned['classes']}, but the labels have {self._classes}"
