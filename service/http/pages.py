@@ -17,8 +17,7 @@ from starlette.exceptions import HTTPException
 
 from skydew.detection.sample import sample_tile
 from skydew.errors import SkydewError
-from skydew.ranking.places import known_places
-from skydew.ranking.sample import sample_search
+from skydew.ranking.places import known_places, known_regions
 from skydew.service.http.app import takes_post
 from skydew.service.http.open_inference_pages import open_inference_routes
 from skydew.service.http.openapi import add_post_routes, problem_responses
@@ -31,9 +30,6 @@ from skydew.service.processes.messages import GetMetrics, GetObjective
 _STATIC = Path(__file__).parents[1] / "static"
 _SWAGGER_UI = {"swagger-ui-bundle.js": "text/javascript", "swagger-ui.css": "text/css"}
 _OWN_ORIGIN_ONLY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:"}
-# With this seed, several offers meet the search.
-_PLAYGROUND_SEED = 39
-_PLAYGROUND_CANDIDATES = 24
 
 
 def _methods_of(path: str) -> str:
@@ -61,14 +57,19 @@ async def _as_problem(request: Request, error: Exception) -> Response:
 
 @cache
 def _named_places() -> bytes:
-    """Make compressed rows of code, airport, city, country and time zone. A city's own code has no airport."""
+    """Make compressed rows of code, airport, city, country, time zone, state, and the regions that it lies in.
+
+    A city's own code has no airport.
+    """
     airports = airportsdata.load("IATA")
     cities = airportsdata.load_iata_macs()
     rows = []
     for code, place in known_places().items():
         airport = airports[code if code in airports else max(place.names & airports.keys())]
         city = cities[place.city]["name"] if place.city in cities else airport["city"]
-        rows.append((code, airport["name"] if code in airports else "", city, place.country, place.zone))
+        name = airport["name"] if code in airports else ""
+        regions = sorted(place.names & known_regions())
+        rows.append((code, name, city, place.country, place.zone, airport["subd"], regions))
     return gzip.compress(msgspec.json.encode(rows), 6)
 
 
@@ -146,10 +147,6 @@ def create_pages(pipeline: Pipeline, recorder: Recorder, jobs: Jobs | None) -> F
     @app.get("/static/sample-tile.jpg", include_in_schema=False)
     async def tile() -> Response:
         return Response(sample_tile(), media_type="image/jpeg")
-
-    @app.get("/static/sample-search.json", include_in_schema=False)
-    async def search() -> dict[str, Any]:
-        return sample_search(_PLAYGROUND_CANDIDATES, _PLAYGROUND_SEED)
 
     app.include_router(open_inference_routes(pipeline, readiness))
     app.include_router(job_routes(jobs))
