@@ -1,35 +1,47 @@
 // The tab that detects objects.
 
 import { Backdrop } from "./backdrop.js";
-import { button, byId, element } from "./dom.js";
+import { listClasses, onClassSwitched, switchedOff } from "./classes.js";
+import { clickEnded } from "./clicks.js";
+import { byId } from "./dom.js";
+import { InputError, reworded } from "./errors.js";
 import { colour, drawMarks } from "./marks.js";
+import { advised, adviceButtons, clearImageOptions, onOptionChanged, option, optionInputs, readOptions } from "./options.js";
 import { asJson, download, Panel } from "./panel.js";
-import { address, call, curl, send } from "./service.js";
+import { address, curlPost, quotedUrl, send } from "./service.js";
+import { followThresholdOf, LOWEST_THRESHOLD, onThresholdChanged, passes, threshold } from "./threshold.js";
 import { Viewer } from "./viewer.js";
 
 const REFERENCE_PIXELS = 512 ** 2;
-// As warnings spell what they assumed or advise.
-const ADVISED = /\b(bands|value_range|scale)=([-+\d.,e]*\d)/g;
+const SAMPLE_PATH = "static/sample-tile.jpg";
+const SAMPLE_RESOLUTION = "0.5";
 
 const panel = new Panel(byId("detect"), "detector");
 const viewer = new Viewer(redraw);
 const backdrop = new Backdrop(viewer);
-const [modelForm, imageForm, threshold] = ["model-options", "image-options", "threshold"].map(byId);
-const switchedOff = new Set();
-let file, thresholdOf, sharpeningError;
+let file;
+let isSample = false;
 // The last answer, and the parameters that gave it.
 let found;
+let sharpeningError;
 
 const colourOf = (label) => colour(panel.model.classes.indexOf(label));
-const aboveThreshold = () => (found?.answer.results[0].detections ?? []).filter(({ score }) => score >= threshold.value);
-const shown = () => aboveThreshold().filter(({ label }) => !switchedOff.has(label));
-const advised = ({ message }) => [...message.matchAll(ADVISED)].map(([, name, value]) => [name, value]);
+const aboveThreshold = () => found?.answer.results[0].detections.filter(passes);
+const shown = () => (aboveThreshold() ?? []).filter(({ label }) => !switchedOff.has(label));
+const switchedOn = () => panel.model.classes.filter((label) => !switchedOff.has(label));
+// Empty for all of them.
+const classesParameter = () => (switchedOff.size ? switchedOn().join() : "");
 const stem = () => file.name.replace(/\.[^.]*$/, "");
 
-// The request that gives just what is shown.
-function shownPath(format) {
-  const classes = switchedOff.size ? panel.model.classes.filter((label) => !switchedOff.has(label)).join() : "";
-  return address("detect", { ...found.parameters, score_threshold: threshold.value, classes, format });
+// The parameters that give just what is shown.
+const shownParameters = () => ({ ...found.parameters, score_threshold: threshold(), classes: classesParameter() });
+
+function showCommand() {
+  // No list of classes asks for none.
+  if (!found || !switchedOn().length) return panel.hideTakeaway();
+  const path = address("detect", shownParameters());
+  if (isSample) panel.showTakeaway(`curl -sS ${quotedUrl(SAMPLE_PATH)} | ${curlPost(path, "-")}`);
+  else panel.showTakeaway(curlPost(path, file.name), `Run it in the folder that holds ${file.name}.`);
 }
 
 // Each move tries again, and so may end an outage.
@@ -43,110 +55,122 @@ async function sharpen() {
 
 function redraw() {
   drawMarks(shown(), colourOf, viewer);
-  if (found) panel.showTakeaway(curl(shownPath(), file.name));
-  // It would cancel the picture's request; and no list of classes asks for none.
-  byId("download-geojson").disabled = found?.awaitsPicture || switchedOff.size === panel.model?.classes.length;
   sharpen();
 }
 
-function classSwitch([label, count]) {
-  const onchange = ({ target }) => {
-    switchedOff[target.checked ? "delete" : "add"](label);
-    redraw();
-  };
-  const swatch = element("i", {});
-  swatch.style.background = colourOf(label);
-  const box = element("input", { type: "checkbox", checked: !switchedOff.has(label), onchange });
-  return element("li", {}, element("label", {}, box, swatch, label, element("b", {}, count)));
-}
-
 function refresh() {
-  byId("threshold-value").textContent = Number(threshold.value).toFixed(2);
-  const counts = new Map([...switchedOff].map((label) => [label, 0]));
-  for (const { label } of aboveThreshold()) counts.set(label, (counts.get(label) ?? 0) + 1);
-  byId("classes").replaceChildren(...[...counts].sort().map(classSwitch));
-  if (found && !aboveThreshold().length) byId("classes").append(element("li", {}, "Nothing found at this threshold."));
+  const searched = found?.parameters.classes;
+  listClasses(aboveThreshold(), colourOf, (label) => !searched || searched.split(",").includes(label));
+  showCommand();
   redraw();
 }
 
-// A threshold belongs to one student, and classes to one model.
-function followModel() {
-  const [{ model }, { size }] = [panel, modelForm.elements];
-  size.querySelector("[value=light]").disabled = !model.light;
-  if (!model.light && size.value === "light") size.value = "";
-  const student = size.value === "light" ? model.light : model;
-  if (student !== thresholdOf) threshold.value = student.score_threshold;
-  thresholdOf = student;
-  for (const label of switchedOff) if (!model.classes.includes(label)) switchedOff.delete(label);
-}
-
-function adviceButtons(warning) {
-  return advised(warning).map(([name, value]) => button(`Set ${name}`, () => {
-    const input = imageForm.elements[name];
-    input.value = value;
-    input.closest("details")?.setAttribute("open", "");
-    detect();
-  }));
-}
-
-function readOptions() {
-  const entries = [modelForm, imageForm].flatMap((form) => [...new FormData(form)]);
-  return { model: panel.modelParameter, ...Object.fromEntries(entries.map(([name, value]) => [name, value.trim()])) };
-}
-
-async function findObjects(task) {
+function forgetAnswer() {
   found = undefined;
   panel.clear();
+  byId("scales").textContent = "";
   refresh();
-  await panel.loadModels(task);
-  followModel();
-  refresh();
-  if (!file) return;
-  const parameters = readOptions();
-  const { answer, ms } = await call(address("detect", { ...parameters, score_threshold: threshold.min }), file, task);
-  const [{ width, height, warnings }] = answer.results;
-  const current = (found = { answer, parameters, awaitsPicture: true });
-  if (!viewer.width) viewer.open(width, height);
-  const area = (parameters.scale || "1").split(",").reduce((sum, scale) => sum + scale ** 2, 0);
-  panel.showTiming(answer.model, ms, (width * height * Math.max(1, area)) / REFERENCE_PIXELS);
-  panel.showWarnings(warnings, adviceButtons);
-  refresh();
-  // Given the stretch that it chose, the service need not read the whole image again for each window.
-  const { model, bands, value_range } = { ...parameters, ...Object.fromEntries(warnings.flatMap(advised)) };
-  try {
-    await backdrop.open(file, { model, bands, value_range }, task);
-  } finally {
-    current.awaitsPicture = false;
-    redraw();
-  }
 }
 
-export const detect = () => panel.run(findObjects);
+// Each size of a model has a threshold of its own.
+const followSize = (size) => followThresholdOf(size === "light" ? panel.model.light : panel.model);
 
-function choose(chosen) {
-  // These described the image before.
-  if (file) imageForm.reset();
+function followModel() {
+  const { light, classes } = panel.model;
+  const size = option("size");
+  size.querySelector("[value=light]").disabled = !light;
+  if (!light && size.value === "light") size.value = "";
+  for (const label of switchedOff) if (!classes.includes(label)) switchedOff.delete(label);
+  if (!file) followSize(size.value);
+}
+
+// Automatic scales are chosen for the wanted classes, so leaving one out changes what is found of the others.
+const dependsOnClasses = ({ scale }) => scale === "auto";
+
+async function search(task) {
+  const options = { model: panel.modelParameter, ...readOptions() };
+  const parameters = { ...options, classes: dependsOnClasses(options) ? classesParameter() : "" };
+  const { blob, ms } = await send(address("detect", { ...parameters, score_threshold: LOWEST_THRESHOLD }), file, task);
+  const answer = JSON.parse(await blob.text());
+  // A service may pick the light size by itself. The command must then ask for it.
+  if (answer.model.size === "light") parameters.size = "light";
+  return { answer, parameters, ms };
+}
+
+function showAnswer({ answer, parameters, ms }) {
+  const [{ width, height, warnings, scales }] = answer.results;
+  if (!viewer.width) viewer.open(width, height);
+  const work = (parameters.views || 1) * scales.reduce((sum, scale) => sum + scale ** 2, 0);
+  panel.showTiming(answer.model, ms, (width * height * Math.max(1, work)) / REFERENCE_PIXELS);
+  panel.showWarnings(warnings, adviceButtons);
+  const searched = scales.length ? `searched at scale ${scales.join(", ")}` : "not searched";
+  byId("scales").textContent = `${width} × ${height} px, ${searched}`;
+  followSize(answer.model.size);
+  refresh();
+}
+
+function showPicture(task) {
+  // Given the stretch that it chose, the service need not read the whole image again for each window.
+  const assumed = Object.fromEntries(found.answer.results[0].warnings.flatMap(advised));
+  const { model, bands, value_range } = { ...found.parameters, ...assumed };
+  return backdrop.open(file, { model, bands, value_range }, task);
+}
+
+// The last answer stays on the page until the next one has come, so that nothing moves under the pointer.
+async function findObjects(task) {
+  await panel.loadModels(task);
+  followModel();
+  if (!file) return;
+  const next = await search(task).catch((error) => Promise.reject(reworded(error, optionInputs)));
+  await clickEnded();
+  task.signal.throwIfAborted();
+  found = next;
+  showAnswer(found);
+  panel.run(showPicture);
+}
+
+export const detect = () => panel.run(findObjects, forgetAnswer);
+
+function choose(chosen, { sample = false } = {}) {
+  // The options described the image before. They still do if it is chosen again, as after it changed on disk.
+  if (file && file.name !== chosen.name) clearImageOptions();
+  if (sample) option("resolution").value ||= SAMPLE_RESOLUTION;
   file = chosen;
+  isSample = sample;
   byId("image-name").textContent = file.name;
   backdrop.clear();
   viewer.open(0, 0);
+  forgetAnswer();
+  detect();
 }
 
-threshold.addEventListener("input", refresh);
-for (const form of [modelForm, imageForm]) {
-  form.addEventListener("change", detect);
-  form.addEventListener("submit", (event) => event.preventDefault());
+// Only the service can place the boxes on the map, so it runs again.
+async function downloadGeoJson(task) {
+  try {
+    const { blob } = await send(address("detect", { ...shownParameters(), format: "geojson" }), file, task);
+    download(`${stem()}.geojson`, blob);
+  } catch (error) {
+    if (!error.message.includes("needs georeferencing")) throw reworded(error, optionInputs);
+    byId("placing").open = true;
+    throw new InputError("GeoJSON needs georeferencing: give the image's web-map tile, or its bounds and CRS.", option("tile"));
+  }
 }
+
+onThresholdChanged(refresh);
+onOptionChanged(detect);
+onClassSwitched(() => {
+  refresh();
+  if (file && switchedOn().length && dependsOnClasses(readOptions())) detect();
+});
 byId("file").addEventListener("change", ({ target }) => {
   if (!target.files.length) return;
   choose(target.files[0]);
   // Or choosing the same file again would be no change.
   target.value = "";
-  detect();
 });
 byId("sample").addEventListener("click", () => panel.run(async (task) => {
-  choose(new File([(await send("static/sample-tile.jpg", undefined, task)).blob], "sample-tile.jpg"));
-  await findObjects(task);
+  const { blob } = await send(SAMPLE_PATH, undefined, task);
+  choose(new File([blob], "sample-tile.jpg"), { sample: true });
 }));
 document.addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 document.addEventListener("drop", (event) => {
@@ -154,18 +178,9 @@ document.addEventListener("drop", (event) => {
   event.preventDefault();
   byId("detect-tab").click();
   choose(event.dataTransfer.files[0]);
-  detect();
 });
-byId("download-json").addEventListener("click", () => {
+panel.onTakeaway(byId("download-json"), () => {
   const results = [{ ...found.answer.results[0], detections: shown() }];
-  download(`${stem()}.json`, asJson({ ...found.answer, results }));
+  download(`${stem()}.json`, asJson({ ...found.answer, results, score_threshold: Number(threshold()) }));
 });
-// Only the service can place the boxes on the map, so it runs again.
-byId("download-geojson").addEventListener("click", () => panel.run(async (task) => {
-  try {
-    download(`${stem()}.geojson`, (await send(shownPath("geojson"), file, task)).blob);
-  } catch (error) {
-    byId("placing").open ||= error.message.includes("bounds");
-    throw error;
-  }
-}));
+panel.onTakeaway(byId("download-geojson"), () => panel.run(downloadGeoJson));

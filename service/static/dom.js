@@ -24,3 +24,15 @@ export function debounced(action, ms) {
     timer = setTimeout(action, ms, ...values);
   };
 }
+
+export async function pause(ms, signal) {
+  await new Promise((resolve) => setTimeout(resolve, ms));
+  signal?.throwIfAborted();
+}
+
+// Scroll to a field, though it may be folded away, and put the cursor in it.
+export function goTo(input) {
+  input.closest("details")?.setAttribute("open", "");
+  input.focus({ preventScroll: true });
+  input.scrollIntoView({ block: "center" });
+}

@@ -1,85 +1,117 @@
-// Ranked offers as rows.
+// Ranked offers as rows. A row shows every fact that one of its tags can be about.
 
 import { element } from "./dom.js";
+import { explain } from "./explanation.js";
 import { placeOf } from "./places.js";
+import { ruleButtons } from "./rules.js";
+import { daysBetween, minutesBetween, readTime, spellMinutes, spellTime } from "./times.js";
 
 const UNMET = {
-  origins: "other origin", destinations: "other destination", depart_from: "too early", depart_to: "too late",
-  weekdays: "other weekday", min_nights: "too short", max_nights: "too long", max_price: "too dear",
-  max_stops: "too many stops", return_weekdays: "other return day", depart_hours: "other hour",
-  return_hours: "other return hour", excluded_places: "excluded place",
+  origins: "other origin",
+  destinations: "other destination",
+  excluded_places: "excluded place",
+  depart_from: "too early",
+  depart_to: "too late",
+  departed: "already left",
+  weekdays: "other weekday",
+  return_weekdays: "other return day",
+  depart_hours: "other hour",
+  return_hours: "other return hour",
+  returns_before_leaving: "returns before it arrives",
+  min_nights: "too few nights",
+  max_nights: "too many nights",
+  max_price: "too dear",
+  max_stops: "too many stops",
+  max_duration_minutes: "too slow",
+  exclude_carriers: "excluded airline",
 };
-const MAIN_REASONS = 3;
-const TIME = /^(\d{4})-?(\d\d)-?(\d\d)(?:.(\d\d):?(\d\d)?[\d:.,]*\s*(?:(Z)|([+-]\d\d):?(\d\d)?[\d:.]*)?)?$/i;
-const formats = new Map();
+const MOVED = {
+  pin: "↑ pinned",
+  boost: "boosted",
+  "guarantee.cheapest": "↑ moved up: cheapest",
+  "guarantee.fastest": "↑ moved up: fastest",
+  max_per_destination: "↓ moved down: city's cap",
+  max_per_carrier: "↓ moved down: airline's cap",
+  max_per_trip: "↓ moved down: same trip",
+};
+
+const wholePrices = new Intl.NumberFormat("en-GB");
+const decimalPrices = new Intl.NumberFormat("en-GB", { minimumFractionDigits: 2 });
 
 const small = (text, className = "") => element("small", { className }, text);
+const joined = (...facts) => facts.filter(Boolean).join(" · ");
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-// Making a format takes far longer than using it.
-function format(Kind, options) {
-  const key = JSON.stringify(options);
-  if (!formats.has(key)) formats.set(key, new Kind("en-GB", options));
-  return formats.get(key);
+// A leg's own airports win over the offer's.
+function readLeg(leg, usualOrigin, usualDestination) {
+  if (!leg) return undefined;
+  const origin = leg.origin ?? usualOrigin;
+  const destination = leg.destination ?? usualDestination;
+  return {
+    ...leg,
+    origin,
+    destination,
+    isUsualRoute: origin === usualOrigin && destination === usualDestination,
+    departure: leg.departure && readTime(leg.departure, origin),
+    arrival: leg.arrival && readTime(leg.arrival, destination),
+  };
 }
 
-// The day and time on the airport's clock. As in the service, an offset is converted where the zone is known.
-function localTime(text, airport) {
-  const [, year, month, day, hour, minute = "00", utc, offsetHours, offsetMinutes = "00"] = TIME.exec(text.trim()) ?? [];
-  const zone = (utc || offsetHours) && placeOf(airport)?.zone;
-  const offset = zone && offsetHours ? `${offsetHours}:${offsetMinutes}` : "Z";
-  const moment = new Date(`${year}-${month}-${day}T${hour ?? "00"}:${minute}${offset}`);
-  try {
-    const spell = (style) => format(Intl.DateTimeFormat, { ...style, timeZone: zone || "UTC" }).format(moment);
-    return [spell({ weekday: "short", day: "numeric", month: "short" }), hour && spell({ timeStyle: "short" })];
-  } catch {
-    // A week date, or a zone newer than the browser.
-    return [text];
-  }
+function spellArrival({ departure, arrival }) {
+  return `lands ${spellTime(arrival, { withDay: !departure || daysBetween(departure, arrival) !== 0 })}`;
 }
 
-function legCell(leg, airport) {
-  if (!leg?.departure) return element("td", {}, leg ? "Date unknown" : "One way");
-  const [day, time] = localTime(leg.departure, leg.origin ?? airport);
-  const stops = leg.stops == null ? "" : (["nonstop", "1 stop"][leg.stops] ?? `${leg.stops} stops`);
-  return element("td", { className: "leg" }, time ? `${day} ${time}` : day, small([stops, leg.carrier].filter(Boolean).join(" · ")));
+function legCell(leg, direction, stay) {
+  const { origin, destination, isUsualRoute, departure, arrival, stops, carrier } = leg;
+  const minutes = leg.duration_minutes ?? (departure && arrival && minutesBetween(departure, arrival));
+  const lines = [
+    !isUsualRoute && `${origin} → ${destination}`,
+    joined(arrival && spellArrival(leg), minutes > 0 && spellMinutes(minutes)),
+    joined(stops === 0 ? "nonstop" : stops && counted(stops, "stop"), [carrier].flat().join(" ")),
+    stay,
+  ];
+  const cell = element("td", { className: "leg" }, element("span", {}, departure ? spellTime(departure) : "Date unknown"));
+  cell.append(...lines.filter(Boolean).map((line) => small(line)));
+  cell.dataset.direction = direction;
+  return cell;
 }
 
-function price(amount, currency) {
-  const digits = { minimumFractionDigits: Number.isInteger(Number(amount)) ? 0 : 2 };
-  return [currency?.trim().toUpperCase(), format(Intl.NumberFormat, digits).format(amount)].filter(Boolean).join(" ");
+// As in the service, nights count from the arrival, or else from the departure.
+function spellStay(out, back) {
+  const start = out?.arrival || out?.departure;
+  const nights = start && back.departure ? daysBetween(start, back.departure) : NaN;
+  return nights >= 0 ? `after ${counted(nights, "night")}` : "";
 }
 
-const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(2)}`;
-const effect = (value) => (value < 0 ? "lowers" : "raises");
-
-// How an offer differs from the average one, whose score is `base`: the most at a glance, and all when opened.
-function reasons({ base, ...explanation }, score) {
-  const parts = Object.entries(explanation).map(([name, value]) => [name.replace("features.", ""), value]);
-  parts.sort(([, first], [, second]) => Math.abs(second) - Math.abs(first));
-  const main = parts.filter(([, value]) => Math.abs(value) >= 0.005).slice(0, MAIN_REASONS).map(([name, value]) => element("span", { className: effect(value) }, `${name} ${signed(value)}`));
-  const line = (className, name, value, ...bar) => element("div", { className: `part ${className}` }, name, ...bar, element("b", {}, signed(value)));
-  const bars = () => parts.map(([name, value]) => {
-    const bar = element("i", {});
-    bar.style.width = `${Math.abs((100 * value) / parts[0][1]) || 0}%`;
-    return line(effect(value), name, value, bar);
-  });
-  const details = element("details", {}, element("summary", {}, ...(main.length ? main : ["an average offer"]).flatMap((each) => [each, " "])));
-  details.addEventListener("toggle", () => details.append(line("", "average offer", base), ...bars(), line("", "score", score)), { once: true });
-  return details;
+function spellPrice(amount, currency) {
+  if (amount == null) return "";
+  const format = Number.isInteger(Number(amount)) ? wholePrices : decimalPrices;
+  return [currency?.trim().toUpperCase(), format.format(amount)].filter(Boolean).join(" ");
 }
 
-export function flightRows(ranking, { query, candidates }) {
-  const offers = new Map(candidates.map((offer) => [String(offer.id), offer]));
-  const currency = query?.currency || candidates.find((offer) => offer.currency)?.currency;
-  return ranking.map(({ id, score, probability, unmet, explanation }) => {
-    const offer = offers.get(String(id));
-    const tags = unmet.map((field) => element("span", { className: "tag" }, UNMET[field] ?? field.replaceAll("_", " ")));
-    return element("tr", { className: unmet.length ? "unmet" : "" },
-      element("td", {}, `${offer.origin} → ${offer.destination}`, small(placeOf(offer.destination)?.city ?? ""), small(id, "id")),
-      legCell(offer.outbound, offer.origin),
-      legCell(offer.inbound, offer.destination),
-      element("td", { className: "price" }, price(offer.price, currency)),
-      element("td", { className: "chance" }, `${(100 * probability).toFixed(1)}%`),
-      element("td", { className: "reasons" }, ...tags, explanation ? reasons(explanation, score) : ""));
-  });
+function tags(names, wordings, className) {
+  return names.map((name) => element("span", { className }, wordings[name] ?? name.replaceAll("_", " ")));
+}
+
+function flightRow({ id, score, probability, unmet, explanation, moved_by: movedBy = [] }, place, offer, request) {
+  const out = readLeg(offer.outbound, offer.origin, offer.destination);
+  const back = readLeg(offer.inbound, offer.destination, offer.origin);
+  const { origin, destination } = offer;
+  const route = origin && destination ? `${origin} → ${destination}` : "";
+  const city = small(placeOf(destination)?.city ?? "");
+  // Those that break the search have no share in the chance, unless all do.
+  const chance = unmet.length && !probability ? "" : `${(100 * probability).toFixed(1)}%`;
+  const reasons = [...tags(movedBy, MOVED, "tag moved"), ...tags(unmet, UNMET, "tag")];
+  return element("tr", { className: unmet.length ? "unmet" : "" },
+    element("td", {}, element("span", { className: "route" }, `${place}. ${route}`), city, small(String(id), "id"), ruleButtons(id, request)),
+    out ? legCell(out, "Out") : element("td", {}),
+    back ? legCell(back, "Back", spellStay(out, back)) : element("td", {}, out ? "One way" : ""),
+    element("td", { className: "price" }, spellPrice(offer.price, offer.currency ?? request.query?.currency)),
+    element("td", { className: "chance" }, chance),
+    element("td", { className: "reasons" }, ...reasons, explanation ? explain(explanation, score) : ""));
+}
+
+export function flightRows(ranking, request) {
+  const offers = new Map(request.candidates.map((offer) => [String(offer.id), offer]));
+  return ranking.map((ranked, index) => flightRow(ranked, index + 1, offers.get(String(ranked.id)), request));
 }

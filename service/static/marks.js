@@ -6,6 +6,8 @@ const MOST_OUTLINES = 5000;
 const MOST_CAPTIONS = 200;
 // A smaller box would be hidden by its neighbours' captions.
 const CAPTIONED_PX = 12;
+// A caption may cover this share of an object's box.
+const MOST_HIDDEN = 0.25;
 const FONT_PX = 12;
 const LINE_PX = 15;
 // Bright enough for any ground, and far apart.
@@ -33,42 +35,74 @@ function outline(found, stroke) {
   return shape("rect", { x, y, width: right - x, height: bottom - y, stroke }, title);
 }
 
-// Above, below or inside its box, on the screen and clear of the others. All is in screen pixels.
-function freePlace(text, [left, top, , bottom], [screenWidth, screenHeight], taken) {
-  const width = ruler.measureText(text).width + 5;
-  const x = Math.max(0, Math.min(left, screenWidth - width));
-  return [top - LINE_PX, bottom, Math.max(0, top), bottom - LINE_PX]
-    .map((y) => [x, y, x + width, y + LINE_PX])
-    .find((place) => place[1] >= 0 && place[3] <= screenHeight && !taken.some((other) => meet(place, other)));
+// From here on, all is in screen pixels.
+
+// The top left corners that a caption may have, best first: above, below or inside its box.
+function besideBox([left, top, right, bottom], width, screenWidth) {
+  const across = [left, right - width].map((x) => Math.max(0, Math.min(x, screenWidth - width)));
+  return [top - LINE_PX, bottom, Math.max(0, top), bottom - LINE_PX].flatMap((y) => across.map((x) => [x, y]));
+}
+
+// A slanting rectangle is far from its box's corners, so its caption touches one of its own, or lies on its middle.
+function besideRectangle(corners, width) {
+  const [top, , , bottom] = corners.toSorted(([, first], [, second]) => first - second);
+  const [left, , , right] = corners.toSorted(([first], [second]) => first - second);
+  const middle = [0, 1].map((axis) => (corners[0][axis] + corners[2][axis]) / 2);
+  return [
+    ...[width / 2, 0, width].flatMap((back) => [[top[0] - back, top[1] - LINE_PX], [bottom[0] - back, bottom[1]]]),
+    [right[0], right[1] - LINE_PX / 2],
+    [left[0] - width, left[1] - LINE_PX / 2],
+    [middle[0] - width / 2, middle[1] - LINE_PX / 2],
+  ];
+}
+
+const area = ([left, top, right, bottom]) => Math.max(0, right - left) * Math.max(0, bottom - top);
+
+function hides(place, box) {
+  if (!meet(place, box)) return false;
+  const shared = place.map((edge, index) => (index < 2 ? Math.max : Math.min)(edge, box[index]));
+  return area(shared) > MOST_HIDDEN * area(box);
+}
+
+// Give each of `named` a place on the screen, if there is one that is clear of other captions and hides no object.
+function layOut(named, wording, boxes, [screenWidth, screenHeight]) {
+  const placed = [];
+  const isFree = (place) =>
+    place[0] >= 0 && place[1] >= 0 && place[2] <= screenWidth && place[3] <= screenHeight &&
+    !placed.some((other) => meet(place, other.place)) &&
+    !boxes.some((box) => hides(place, box));
+  for (const { found, box, corners } of named) {
+    const text = wording(found);
+    const width = Math.ceil(ruler.measureText(text).width) + 5;
+    const starts = corners ? besideRectangle(corners, width) : besideBox(box, width, screenWidth);
+    const place = starts.map(([x, y]) => [x, y, x + width, y + LINE_PX]).find(isFree);
+    if (place) placed.push({ label: found.label, text, place });
+  }
+  return placed;
 }
 
 function captions(detections, colourOf, { zoom, window: view }) {
-  const onScreen = (box) => box.map((edge, index) => (edge - view[index % 2]) * zoom);
-  const isLarge = ({ box }) => Math.max(box[2] - box[0], box[3] - box[1]) * zoom >= CAPTIONED_PX;
-  const named = detections.filter(isLarge).slice(0, MOST_CAPTIONS);
-  const layOut = (wording) => {
-    const taken = [];
-    return named.flatMap((found) => {
-      const place = freePlace(wording(found), onScreen(found.box), onScreen(view).slice(2), taken);
-      if (!place) return [];
-      taken.push(place);
-      const [left, top, right] = place;
-      return shape("g", { transform: `translate(${view[0]} ${view[1]}) scale(${1 / zoom}) translate(${left} ${top})` },
-        shape("path", { d: `M0 0H${right - left - 1}V${LINE_PX - 1}H0Z`, fill: colourOf(found.label) }),
-        shape("text", { x: 2, y: FONT_PX - 1 }, wording(found)));
-    });
-  };
+  const onScreen = (coordinates) => coordinates.map((each, index) => (each - view[index % 2]) * zoom);
+  const marks = detections.map((found) => ({ found, box: onScreen(found.box), corners: found.rectangle?.corners.map(onScreen) }));
+  const named = marks.filter(({ box }) => Math.max(box[2] - box[0], box[3] - box[1]) >= CAPTIONED_PX).slice(0, MOST_CAPTIONS);
+  const boxes = marks.map(({ box }) => box);
+  const screen = onScreen(view).slice(2).map(Math.floor);
   // Names matter more than scores.
-  const scored = layOut(({ label, score }) => `${label} ${score.toFixed(2)}`);
-  return scored.length === named.length ? scored : layOut(({ label }) => label);
+  const scored = layOut(named, ({ label, score }) => `${label} ${score.toFixed(2)}`, boxes, screen);
+  const placed = scored.length === named.length ? scored : layOut(named, ({ label }) => label, boxes, screen);
+  return placed.map(({ label, text, place: [left, top, right] }) =>
+    shape("g", { transform: `translate(${view[0]} ${view[1]}) scale(${1 / zoom}) translate(${left} ${top})` },
+      shape("path", { d: `M0 0H${right - left - 1}V${LINE_PX - 1}H0Z`, fill: colourOf(label) }),
+      shape("text", { x: 2, y: FONT_PX - 1 }, text)));
 }
 
 // `detections` come best first.
 export function drawMarks(detections, colourOf, viewer) {
   const view = viewer.window;
   const seen = detections.filter(({ box }) => meet(box, view));
-  byId("outlines").replaceChildren(...seen.slice(0, MOST_OUTLINES).reverse().map((found) => outline(found, colourOf(found.label))));
-  byId("captions").replaceChildren(...captions(seen, colourOf, viewer));
+  const drawn = seen.slice(0, MOST_OUTLINES);
+  byId("outlines").replaceChildren(...drawn.toReversed().map((found) => outline(found, colourOf(found.label))));
+  byId("captions").replaceChildren(...captions(drawn, colourOf, viewer));
   const crowded = `Drawing the best ${MOST_OUTLINES} of ${seen.length} in view. Zoom in for the rest.`;
   byId("readout").textContent = seen.length > MOST_OUTLINES ? crowded : "";
 }

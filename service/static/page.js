@@ -30,8 +30,7 @@ for (const [index, tab] of tabs.entries()) {
     next?.click();
   });
 }
-byId("key").addEventListener("change", ({ target }) => {
-  target.ariaInvalid = false;
+byId("key").addEventListener("change", () => {
   for (const name of started) STARTS[name]();
 });
 addEventListener("hashchange", selectAddressed);

@@ -1,7 +1,10 @@
 // What both tabs have: one task at a time with its progress and messages, a model, and things to take away.
 
-import { button, element } from "./dom.js";
-import { call, Outage } from "./service.js";
+import { clickEnded } from "./clicks.js";
+import { button, element, goTo } from "./dom.js";
+import { InputError, Outage, sentence } from "./errors.js";
+import { spellJson } from "./json.js";
+import { call } from "./service.js";
 
 const BUDGET_MS = 30;
 
@@ -11,23 +14,21 @@ export function download(name, blob) {
   setTimeout(URL.revokeObjectURL, 60000, href);
 }
 
-export const asJson = (value) => new Blob([JSON.stringify(value, null, 1)], { type: "application/json" });
+export const asJson = (value) => new Blob([spellJson(value, 1)], { type: "application/json" });
 
 export class Panel {
   #root;
   #task;
   #models;
   #running;
+  #finished;
+  #faultyInput;
 
   // `task` is that of the models that it can use: detector or ranker.
   constructor(root, task) {
-    [this.#root, this.#task] = [root, task];
-    this.#part("copy").addEventListener("click", () => {
-      getSelection().selectAllChildren(this.#part("curl"));
-      // Plain HTTP from another machine has no clipboard interface.
-      if (navigator.clipboard) navigator.clipboard.writeText(this.#part("curl").textContent).catch(() => {});
-      else document.execCommand("copy");
-    });
+    this.#root = root;
+    this.#task = task;
+    this.onTakeaway(this.#part("copy"), () => this.#copyCommand());
   }
 
   #part(name) {
@@ -35,46 +36,81 @@ export class Panel {
   }
 
   // `work` takes the options of `send`. The task before it is cancelled.
-  async run(work) {
+  // `failed` is called if it fails or the user cancels it, to take away what it was to replace.
+  run(work, failed = () => {}) {
     this.#running?.abort();
-    const running = (this.#running = new AbortController());
-    const [started, again] = [performance.now(), () => this.run(work)];
-    let stage, share;
+    this.#running = new AbortController();
+    this.#finished = this.#perform(work, failed, this.#running);
+  }
+
+  async #perform(work, failed, running) {
+    const progress = this.#trackProgress(running);
+    const fail = (error) => {
+      failed();
+      this.showError(error, () => this.run(work, failed));
+    };
+    this.#part("cancel").onclick = () => {
+      running.abort();
+      this.#showBusy(false);
+      fail(new Outage("Cancelled."));
+    };
+    this.#showBusy(true);
+    try {
+      await clickEnded();
+      running.signal.throwIfAborted();
+      this.#clearError();
+      await work({ signal: running.signal, report: progress.report });
+    } catch (error) {
+      await clickEnded();
+      if (!running.signal.aborted) fail(error);
+    } finally {
+      progress.stop();
+      if (running === this.#running) this.#showBusy(false);
+    }
+  }
+
+  // Show a task's stage, with its share done or else the seconds since it began.
+  #trackProgress({ signal }) {
+    const started = performance.now();
+    let stage = "Working";
+    let share;
     const show = () => {
-      if (running !== this.#running) return;
+      if (signal.aborted) return;
       const seconds = Math.floor((performance.now() - started) / 1000);
       const measured = Number.isFinite(share);
       this.#part("stage").textContent = `${stage}… ${measured ? `${Math.round(100 * share)}%` : `${seconds} s`}`;
       if (measured) this.#part("bar").value = share;
       else this.#part("bar").removeAttribute("value");
     };
-    const report = (...now) => {
-      [stage, share] = now;
-      show();
-    };
     const ticking = setInterval(show, 500);
-    this.#part("cancel").onclick = () => {
-      running.abort();
-      this.#showBusy(false);
-      this.showError(new Outage("Cancelled."), again);
+    show();
+    return {
+      report(...now) {
+        [stage, share] = now;
+        show();
+      },
+      stop: () => clearInterval(ticking),
     };
-    this.#part("failure").replaceChildren();
-    this.#showBusy(true);
-    report("Working");
-    try {
-      await work({ signal: running.signal, report });
-    } catch (error) {
-      if (!running.signal.aborted) this.showError(error, again);
-    } finally {
-      clearInterval(ticking);
-      if (running === this.#running) this.#showBusy(false);
-    }
   }
 
   #showBusy(busy) {
     this.#root.ariaBusy = busy;
     this.#part("progress").hidden = !busy;
-    this.#part("timing").hidden = busy;
+  }
+
+  // A click may come just after an option was typed. It then waits, and takes away that option's answer.
+  onTakeaway(target, action) {
+    target.addEventListener("click", async () => {
+      for (let awaited; awaited !== this.#finished; ) await (awaited = this.#finished);
+      if (!this.#part("takeaway").hidden) action();
+    });
+  }
+
+  #copyCommand() {
+    getSelection().selectAllChildren(this.#part("curl"));
+    // Plain HTTP from another machine has no clipboard interface. If copying is refused, the command stays selected.
+    if (navigator.clipboard) navigator.clipboard.writeText(this.#part("curl").textContent).catch(() => {});
+    else document.execCommand("copy");
   }
 
   // The list is asked for until it comes, so that an outage or a missing key does not stick.
@@ -98,33 +134,52 @@ export class Panel {
 
   clear() {
     for (const name of ["timing", "warnings"]) this.#part(name).replaceChildren();
-    this.#part("takeaway").hidden = true;
+    this.hideTakeaway();
   }
 
-  // `size` is in reference requests: larger work has a larger budget.
+  // `size` is in reference requests: larger work has a larger budget. Without `ms`, only the model is named.
   showTiming({ name, size: student }, ms, size) {
+    const model = [name, student].filter(Boolean).join(", ");
+    if (!Number.isFinite(ms)) return this.#part("timing").replaceChildren(model);
     const budget = BUDGET_MS * Math.max(1, size);
-    const meter = element("meter", { max: budget, high: budget * 0.999, optimum: 0, value: ms || 0, ariaHidden: true });
+    const meter = element("meter", { max: budget, high: budget * 0.999, optimum: 0, value: ms, ariaHidden: true });
     const time = `${ms.toFixed(1)} ms of the ${budget.toFixed(0)} ms budget${size > 1 ? " for this size" : ""}`;
-    const text = [[name, student].filter(Boolean).join(", "), Number.isNaN(ms) ? "" : time].filter(Boolean).join(" · ");
-    this.#part("timing").replaceChildren(meter, text);
+    this.#part("timing").replaceChildren(meter, `${model} · ${time}`);
   }
 
   // `mends` gives the buttons that go with a warning.
   showWarnings(warnings, mends = () => []) {
-    const lines = warnings.map((warning) => element("p", { className: "warning" }, warning.message, ...mends(warning)));
-    this.#part("warnings").replaceChildren(...lines);
+    const line = (warning) => element("p", { className: "warning" }, sentence(warning.message), ...mends(warning));
+    this.#part("warnings").replaceChildren(...warnings.map(line));
+  }
+
+  #clearError() {
+    this.#part("failure").replaceChildren();
+    this.#faultyInput?.removeAttribute("aria-invalid");
   }
 
   showError(error, again) {
-    const retry = error instanceof Outage ? [button("Try again", again)] : [];
-    const line = element("p", { className: "error" }, error.message, ...retry);
-    this.#part("failure").replaceChildren(line);
+    this.#clearError();
+    const line = element("p", { className: "error" }, element("span", {}, sentence(error.message)));
+    if (error instanceof Outage) line.append(button("Try again", again));
+    if (error instanceof InputError && error.input) {
+      this.#faultyInput = error.input;
+      error.input.ariaInvalid = true;
+      line.append(button("Go to the field", () => goTo(error.input)));
+    }
+    line.append(Object.assign(button("×", () => line.remove()), { ariaLabel: "Close the message" }));
+    this.#part("failure").append(line);
     return line;
   }
 
-  showTakeaway(command) {
+  // `needs` says what the command needs besides a shell.
+  showTakeaway(command, needs = "") {
     this.#part("curl").textContent = command;
+    this.#part("needs").textContent = needs;
     this.#part("takeaway").hidden = false;
+  }
+
+  hideTakeaway() {
+    this.#part("takeaway").hidden = true;
   }
 }

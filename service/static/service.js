@@ -1,13 +1,12 @@
 // Requests to the service, and the same requests as curl commands.
 
-import { byId } from "./dom.js";
+import { byId, pause } from "./dom.js";
+import { InputError, Outage, Refusal } from "./errors.js";
+import { parseJson } from "./json.js";
 
 const PATIENT_MS = 600000;
 const RETRIES = 3;
 const BUSY = [429, 502, 503, 504];
-
-// A failure that the same request may not meet again.
-export class Outage extends Error {}
 
 const key = () => byId("key").value.trim();
 
@@ -16,13 +15,20 @@ export function address(route, parameters = {}) {
   return query.size ? `${route}?${String(query).replaceAll("%2C", ",")}` : route;
 }
 
+// A browser refuses to read a file that has changed since it was chosen, and reports that as a network error.
+async function whyUnsent(body) {
+  const isUnreadable = body instanceof File && (await body.slice(0, 1).arrayBuffer().then(() => false, () => true));
+  if (isUnreadable) return new InputError(`${body.name} has changed or moved since it was chosen. Choose it again.`, byId("file"));
+  return new Outage("The service could not be reached.");
+}
+
 // Unlike fetch, XMLHttpRequest tells how much has been uploaded.
-function exchange(path, body, signal, report) {
+function exchange(method, path, body, signal, report) {
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
     const request = Object.assign(new XMLHttpRequest(), { responseType: "blob" });
     const abort = () => request.abort();
-    request.open(body === undefined ? "GET" : "POST", path);
+    request.open(method, path);
     request.setRequestHeader("X-Deadline-Ms", PATIENT_MS);
     // A header holds bytes, and the service compares those of UTF-8.
     const keyBytes = String.fromCharCode(...new TextEncoder().encode(key()));
@@ -30,7 +36,7 @@ function exchange(path, body, signal, report) {
     request.upload.onprogress = ({ loaded, total }) => report("Uploading", loaded / total);
     request.upload.onload = () => report("Working");
     request.onload = () => resolve(request);
-    request.onerror = () => reject(new Outage("The service could not be reached."));
+    request.onerror = () => whyUnsent(body).then(reject);
     request.onabort = () => reject(signal?.reason);
     request.onloadend = () => signal?.removeEventListener("abort", abort);
     signal?.addEventListener("abort", abort);
@@ -41,39 +47,40 @@ function exchange(path, body, signal, report) {
 async function failure({ status, response }) {
   if (status === 401) {
     byId("key-field").hidden = false;
-    byId("key").ariaInvalid = Boolean(key());
-    return new Error(key() ? "That API key is wrong: check it above." : "This service needs its API key: enter it above.");
+    return new InputError(key() ? "That API key is wrong." : "This service needs its API key.", byId("key"));
   }
   const detail = await response.text().then((text) => JSON.parse(text).detail).catch(() => undefined);
-  return new (status >= 500 || BUSY.includes(status) ? Outage : Error)(detail ?? `The service answered with status ${status}.`);
+  const message = detail ?? `The service answered with status ${status}.`;
+  return status >= 500 || BUSY.includes(status) ? new Outage(message) : new Refusal(message, status);
 }
 
 // Aborting closes the connection, which stops the work. `report` takes a stage, and its share done if that is known.
-export async function send(path, body, { signal, report = () => {} } = {}) {
-  for (let attempt = 0; ; attempt++) {
-    const reply = await exchange(path, body, signal, report);
-    if (reply.status === 200) {
+export async function send(path, body, { signal, report = () => {}, method = body === undefined ? "GET" : "POST" } = {}) {
+  for (let attempt = 1; ; attempt++) {
+    const reply = await exchange(method, path, body, signal, report);
+    if (reply.status < 300) {
       return { blob: reply.response, ms: Number(/total;dur=([\d.]+)/.exec(reply.getResponseHeader("Server-Timing"))?.[1]) };
     }
-    if (!BUSY.includes(reply.status) || attempt === RETRIES) throw await failure(reply);
+    if (!BUSY.includes(reply.status) || attempt > RETRIES) throw await failure(reply);
     report("The service is busy; trying again");
-    const seconds = Number(reply.getResponseHeader("Retry-After") ?? 1) * (attempt + 1);
-    await new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+    await pause(1000 * attempt * Number(reply.getResponseHeader("Retry-After") ?? 1), signal);
   }
 }
 
 export async function call(path, body, task) {
   const { blob, ms } = await send(path, body, task);
-  const answer = JSON.parse(await blob.text());
-  task.signal.throwIfAborted();
+  const answer = parseJson(await blob.text());
+  task?.signal?.throwIfAborted();
   return { answer, ms };
 }
 
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
+export const quotedUrl = (path) => quoted(new URL(path, location).href);
+
 // The key is left to the shell, so that the command can be shared.
-export function curl(path, fileName) {
-  const authorization = key() ? ['-H "Authorization: Bearer $SKYDEW_API_KEY"'] : [];
-  const target = quoted(new URL(path, location).href);
-  return ["curl", ...authorization, `-H 'X-Deadline-Ms: ${PATIENT_MS}'`, `--data-binary ${quoted(`@${fileName}`)}`, target].join(" ");
-}
+export const curl = (...words) => ["curl -sS", key() && '-H "Authorization: Bearer $SKYDEW_API_KEY"', ...words].filter(Boolean).join(" ");
+
+// The command that posts a file, or with "-" its standard input.
+export const curlPost = (path, fileName) =>
+  curl(`-H 'X-Deadline-Ms: ${PATIENT_MS}'`, "--data-binary", quoted(`@${fileName}`), quotedUrl(path));

@@ -4,10 +4,23 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+import shapely
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.browsing import MARKUP, choose, curled, downloaded, press, settle
+from tests.browsing import (
+    HALF_METRE_GRID,
+    MARKUP,
+    SLOWLY,
+    agreed_objects,
+    choose,
+    curled,
+    downloaded,
+    expect_error,
+    open_image,
+    press,
+    settle,
+)
 from tests.pictures import decoded, encoded, overlap, raster
 from tests.serving import PRETRAINED, Service
 
@@ -17,13 +30,6 @@ RECTANGLES = "nodes => nodes.map(n => n.getBoundingClientRect()).map(r => [r.lef
 
 def on_screen(page, selector):
     return np.array(page.locator(selector).evaluate_all(RECTANGLES))
-
-
-def open_image(page, name, content):
-    choose(page, name, content)
-    expect(page.locator("#image-name")).to_have_text(name)
-    expect(page.locator("#download-json")).to_be_visible()
-    settle(page)
 
 
 def seen_pixels(page, selector):
@@ -43,6 +49,9 @@ def test_boxes_are_named_and_follow_the_threshold_and_the_classes(page, detector
     assert len(captions) >= 0.75 * len(found)
     assert (captions[:, 3] - captions[:, 1]).min() >= 12
     assert max(overlap(*pair) for pair in combinations(on_screen(page, "#captions path"), 2)) == 0
+    for box in on_screen(page, BOXES):
+        hidden = [shapely.box(*box) & shapely.box(*caption) for caption in on_screen(page, "#captions path")]
+        assert shapely.area(hidden).max() <= 0.25 * shapely.box(*box).area
     page.locator(BOXES).last.click()
     expect(page.locator("#readout")).to_contain_text(f"{found[0].label} {found[0].score:.2f}")
 
@@ -80,13 +89,119 @@ def test_the_downloads_and_the_command_give_what_is_shown(page, tile, tmp_path):
     assert np.array(drawn[::-1]) == pytest.approx(np.array([each["rectangle"]["corners"] for each in found]), abs=0.01)
 
     press(page, "Download GeoJSON")
-    expect(page.locator("#detect .error")).to_contain_text("needs georeferencing")
+    expect_error(page, "needs georeferencing")
     page.get_by_label("Web-map tile").fill("18/131072/131071")
     page.keyboard.press("Tab")
     expect(page.locator("#detect .curl")).to_contain_text("tile=18")
     features = downloaded(page, "Download GeoJSON")["features"]
     assert [each["properties"]["label"] for each in features] == [each["label"] for each in found]
     assert all(0 <= degrees < 0.0014 for degrees in features[0]["geometry"]["coordinates"][0][0])
+
+
+def test_the_sample_shows_the_automatic_scale_and_its_command_needs_no_file(page, tmp_path):
+    page.goto("/")
+    press(page, "Use a drawn sample tile")
+    expect(page.locator("#scales")).to_have_text("512 × 512 px, searched at scale 1")
+    assert curled(page, tmp_path) == downloaded(page, "Download JSON")
+    assert "scale=" not in page.locator("#detect .curl").text_content()
+
+    # So fine that the large classes need a smaller scale.
+    page.get_by_label("Metres a pixel").fill("0.1")
+    page.keyboard.press("Tab")
+    expect(page.locator("#detect .warning")).to_contain_text("At 0.1 m a pixel")
+    expect(page.locator("#detect .warning button")).to_have_count(1)
+    press(page, "Choose the scale automatically")
+    answer = downloaded(page, "Download JSON")
+    scales = answer["results"][0]["scales"]
+    assert min(scales) < 1
+    expect(page.locator("#scales")).to_contain_text(f"searched at scale {', '.join(f'{each:g}' for each in scales)}")
+    assert curled(page, tmp_path) == answer
+
+
+def test_the_page_the_downloads_and_the_command_agree_on_a_scene(page, tile, tmp_path):
+    """Its objects lie across the seams of tiles, and the automatic scale depends on which classes are wanted."""
+    scene = raster(np.tile(decoded(tile), (1, 3, 1))[:, 100:1400], **HALF_METRE_GRID)
+    (tmp_path / "scene.tif").write_bytes(scene)
+    page.goto("/")
+    page.get_by_label("Size").select_option("light")
+    open_image(page, "scene.tif", scene)
+    page.get_by_role("slider").fill("0.3")
+    assert len(agreed_objects(page, tmp_path)) > 20
+
+    page.get_by_role("checkbox", name="airplane").uncheck()
+    page.get_by_label("Automatic scale").check()
+    assert "airplane" not in agreed_objects(page, tmp_path)
+    with page.expect_request(lambda request: "classes=" in request.url and "tennis_court" not in request.url):
+        page.get_by_role("checkbox", name="tennis_court").uncheck()
+    assert "storage_tank" in agreed_objects(page, tmp_path)
+
+
+def test_a_score_that_was_rounded_up_to_the_threshold_is_not_shown(page, tile):
+    def rounded_up(route):
+        answer = route.fetch(post_data=tile).json()
+        answer["results"][0]["detections"] = [
+            {"label": "ship", "score": score, "box": [10, 10, 50, 50]} for score in (0.6001, 0.6)
+        ]
+        route.fulfill(json=answer)
+
+    page.goto("/")
+    page.route("**/detect?*", rounded_up)
+    open_image(page, "tile.jpg", tile)
+    page.get_by_role("slider").fill("0.6")
+    expect(page.locator(BOXES)).to_have_count(1)
+
+
+def test_no_input_is_lost(page, detector, tile):
+    page.goto("/")
+    open_image(page, "tile.jpg", tile)
+    slider = page.get_by_role("slider")
+    slider.fill("0.21")
+    page.get_by_label("Size").select_option("light")
+    expect(page.locator("#detect .curl")).to_contain_text("size=light")
+    expect(slider).to_have_value("0.21")
+    press(page, "Reset")
+    assert float(slider.input_value()) == pytest.approx(detector.student("light").score_threshold, abs=0.005)
+
+    page.get_by_label("Scale", exact=True).fill("1.25")
+    assert downloaded(page, "Download JSON", **SLOWLY)["results"][0]["scales"] == [1.25]
+    page.get_by_label("Scale", exact=True).fill("1")
+    page.get_by_role("checkbox", name="airplane").click(**SLOWLY)
+    expect(page.locator("#scales")).to_have_text("512 × 512 px, searched at scale 1")
+    expect(page.get_by_role("checkbox", name="airplane")).not_to_be_checked()
+
+
+def test_a_bad_option_is_explained_in_view_and_in_plain_words(page, tile):
+    page.goto("/")
+    open_image(page, "tile.jpg", tile)
+    page.get_by_text("Place it on the map").click()
+    for name, text, message in (
+        ("scale", "big", "“Scale” takes a number from 0.01 to 100"),
+        ("resolution", "30 cm", "“Metres a pixel” takes a number"),
+        ("value_range", "9", "“Value range” takes two numbers"),
+        ("value_range", "9,1", "“Value range”: the first value must be below the second."),
+        ("tile", "12", "“Web-map tile” takes the zoom, column and row"),
+    ):
+        field = page.locator(f"[name={name}]")
+        field.fill(text)
+        field.blur()
+        expect_error(page, message)
+        expect(field).to_have_attribute("aria-invalid", "true")
+        expect(page.locator(BOXES)).to_have_count(0)
+        field.fill("")
+
+
+def test_the_caption_of_a_slanting_ship_touches_it(page, tile):
+    page.goto("/")
+    open_image(page, "tile.jpg", tile)
+    corners = [[100, 390], [390, 100], [400, 110], [110, 400]]
+    ship = {"label": "ship", "score": 0.9, "box": [100, 100, 400, 400], "rectangle": {"corners": corners}}
+    draw = """async ship => {
+        const { drawMarks } = await import('./static/marks.js');
+        drawMarks([ship], () => 'red', { zoom: 0.5, window: [0, 0, 512, 512] });
+        const { x, y, width, height } = document.querySelector('#captions').getBBox();
+        return [x, y, x + width, y + height];
+    }"""
+    assert shapely.box(*page.evaluate(draw, ship)).distance(shapely.Polygon(corners)) <= 3
 
 
 def test_a_warning_sets_its_option_and_the_next_image_starts_afresh(page, tile, tmp_path):
@@ -96,19 +211,19 @@ def test_a_warning_sets_its_option_and_the_next_image_starts_afresh(page, tile, 
         press(page, f"Set {name}")
         expect(page.locator("#detect .curl")).to_contain_text(f"{name}=")
     expect(page.locator("#detect .warning")).to_have_count(0)
-    page.get_by_label("Scale").fill("0.5,1")
+    page.get_by_label("Scale", exact=True).fill("0.5,1")
     page.keyboard.press("Tab")
     expect(page.locator("#detect .curl")).to_contain_text("scale=0.5,1")
 
     (path := tmp_path / "same.jpg").write_bytes(b"hello")
     page.locator("#file").set_input_files(path)
-    expect(page.locator("#detect .error")).to_contain_text("not a JPEG")
+    expect_error(page, "Not a JPEG")
     # A browser reports no change when the field already holds the file that is chosen.
     expect(page.locator("#file")).to_have_value("")
     path.write_bytes(tile)
     page.locator("#file").set_input_files(path)
     expect(page.locator("#detect .curl")).to_contain_text("/detect?score_threshold=")
-    expect(page.get_by_label("Scale")).to_have_value("")
+    expect(page.get_by_label("Scale", exact=True)).to_have_value("")
 
 
 def test_the_picture_is_the_one_that_the_model_saw(page, tile):
@@ -178,6 +293,7 @@ def test_two_fingers_zoom(page, tile):
 @pytest.fixture(scope="module")
 def two_detectors(tmp_path_factory):
     models = tmp_path_factory.mktemp("models")
+    shutil.copytree(PRETRAINED / "ranker", models / "ranker")
     for name in ("detector", "other"):
         manifest = shutil.copytree(PRETRAINED / "detector", models / name) / "manifest.json"
     described = json.loads(manifest.read_text())
@@ -186,14 +302,37 @@ def two_detectors(tmp_path_factory):
         yield service
 
 
+def give_key(page, key):
+    press(page, "Go to the field")
+    expect(page.get_by_label("API key")).to_be_focused()
+    page.get_by_label("API key").fill(key)
+    page.keyboard.press("Enter")
+
+
+def test_a_search_that_is_edited_before_the_key_is_given_is_kept(page, two_detectors):
+    # The example comes only after the edit, as on a slow line.
+    held = []
+    page.route("**/static/sample-search.json", lambda route: held.append(route) if not held else route.continue_())
+    with page.expect_request("**/static/sample-search.json"):
+        page.goto(f"{two_detectors.url}/#/rank")
+    page.get_by_label("Highest price").fill("2000")
+    expect_error(page, "needs its API key")
+    page.get_by_role("combobox", name="To", exact=True).fill("Osaka")
+    settle(page)
+    give_key(page, "s3cret")
+    expect(page.locator("#rank-summary")).to_have_text("2 of 24 offers meet the search")
+    expect(page.get_by_label("Highest price")).to_have_value("2000")
+    expect(page.get_by_label("Fewest nights")).to_have_value("3")
+
+
 def test_the_key_and_the_choice_of_model(page, two_detectors, tile, tmp_path):
     page.goto(two_detectors.url)
-    expect(page.locator("#detect .error")).to_contain_text("needs its API key")
+    expect_error(page, "needs its API key")
     choose(page, "tile.jpg", tile)
-    for key, outcome in (("wrong ключ", "That API key is wrong"), ("s3cret", "airplane")):
-        page.get_by_label("API key").fill(key)
-        page.keyboard.press("Enter")
-        expect(page.locator("#detect")).to_contain_text(outcome)
+    give_key(page, "wrong ключ")
+    expect_error(page, "That API key is wrong")
+    give_key(page, "s3cret")
+    expect(page.locator("#classes")).to_contain_text("airplane")
     page.get_by_role("combobox", name="Model").select_option("other")
     expect(page.locator("#captions")).to_contain_text(MARKUP + "airplane")
     expect(page.locator("#detect .curl")).to_contain_text("model=other")

@@ -1,8 +1,10 @@
 """The page when the service is slow, busy or away, and the reference with no internet."""
 
+import os
+
 from playwright.sync_api import expect
 
-from tests.browsing import choose, press
+from tests.browsing import choose, expect_error, press, settle
 
 DETECT = "**/detect?*"
 
@@ -12,7 +14,8 @@ def test_replaced_and_cancelled_requests_are_closed(page, tile):
     page.route(DETECT, lambda _: None)
     with page.expect_request(DETECT) as first:
         choose(page, "first.jpg", tile)
-    expect(page.get_by_role("progressbar", name="Progress")).to_be_visible()
+    page.get_by_label("Bands").scroll_into_view_if_needed()
+    expect(page.get_by_role("progressbar", name="Progress")).to_be_in_viewport(ratio=1)
     with page.expect_event("requestfailed") as replaced, page.expect_request(DETECT) as second:
         choose(page, "second.jpg", tile)
     with page.expect_event("requestfailed") as cancelled:
@@ -49,10 +52,25 @@ def test_a_busy_service_is_asked_again_a_few_times(page, tile):
     page.goto("/")
     page.route(DETECT, refuse, times=6)
     choose(page, "tile.jpg", tile)
-    expect(page.get_by_role("alert")).to_contain_text("the queue is full")
+    expect_error(page, "The queue is full.")
     press(page, "Try again")
     expect(page.locator("#outlines rect").first).to_be_visible()
     expect(page.locator(".error")).to_have_count(0)
+
+
+def test_a_file_that_changed_on_disk_is_not_blamed_on_the_service(page, tile, tmp_path):
+    page.goto("/")
+    (path := tmp_path / "tile.jpg").write_bytes(tile)
+    page.locator("#file").set_input_files(path)
+    expect(page.locator("#outlines rect").first).to_be_visible()
+    settle(page)
+    path.write_bytes(tile + b"more")
+    os.utime(path, (0, 0))
+    page.get_by_label("Metres a pixel").fill("0.5")
+    page.keyboard.press("Tab")
+    expect_error(page, "tile.jpg has changed or moved since it was chosen. Choose it again.")
+    page.locator("#file").set_input_files(path)
+    expect(page.locator("#detect .curl:visible")).to_contain_text("resolution=0.5")
 
 
 def test_the_reference_needs_no_internet(page):
