@@ -5,6 +5,7 @@ import { listClasses, onClassSwitched, switchedOff } from "./classes.js";
 import { clickEnded } from "./clicks.js";
 import { byId } from "./dom.js";
 import { InputError, reworded } from "./errors.js";
+import { bySize, curlJob, sendAsJob } from "./jobs.js";
 import { colour, drawMarks } from "./marks.js";
 import { advised, adviceButtons, clearImageOptions, onOptionChanged, option, optionInputs, readOptions } from "./options.js";
 import { asJson, download, Panel } from "./panel.js";
@@ -15,13 +16,16 @@ import { Viewer } from "./viewer.js";
 const REFERENCE_PIXELS = 512 ** 2;
 const SAMPLE_PATH = "static/sample-tile.jpg";
 const SAMPLE_RESOLUTION = "0.5";
+// The two ways to have an image searched. A job chooses its scales unless it is given some.
+const REQUEST = { route: "detect", send, command: curlPost, defaultScale: "1" };
+const JOB = { route: "jobs", send: sendAsJob, command: curlJob, defaultScale: "auto" };
 
 const panel = new Panel(byId("detect"), "detector");
 const viewer = new Viewer(redraw);
 const backdrop = new Backdrop(viewer);
 let file;
 let isSample = false;
-// The last answer, and the parameters that gave it.
+// The last answer, and the way and the parameters that gave it.
 let found;
 let sharpeningError;
 
@@ -39,9 +43,10 @@ const shownParameters = () => ({ ...found.parameters, score_threshold: threshold
 function showCommand() {
   // No list of classes asks for none.
   if (!found || !switchedOn().length) return panel.hideTakeaway();
-  const path = address("detect", shownParameters());
-  if (isSample) panel.showTakeaway(`curl -sS ${quotedUrl(SAMPLE_PATH)} | ${curlPost(path, "-")}`);
-  else panel.showTakeaway(curlPost(path, file.name), `Run it in the folder that holds ${file.name}.`);
+  const { route, command } = found.way;
+  const path = address(route, shownParameters());
+  if (isSample) panel.showTakeaway(command(path, "-", `curl -sS ${quotedUrl(SAMPLE_PATH)} | `));
+  else panel.showTakeaway(command(path, file.name), `Run it in the folder that holds ${file.name}.`);
 }
 
 // Each move tries again, and so may end an outage.
@@ -85,26 +90,26 @@ function followModel() {
 }
 
 // Automatic scales are chosen for the wanted classes, so leaving one out changes what is found of the others.
-const dependsOnClasses = ({ scale }) => scale === "auto";
+const dependsOnClasses = (way, { scale }) => (scale || way.defaultScale) === "auto";
 
-async function search(task) {
+async function search(way, task) {
   const options = { model: panel.modelParameter, ...readOptions() };
-  const parameters = { ...options, classes: dependsOnClasses(options) ? classesParameter() : "" };
-  const { blob, ms } = await send(address("detect", { ...parameters, score_threshold: LOWEST_THRESHOLD }), file, task);
+  const parameters = { ...options, classes: dependsOnClasses(way, options) ? classesParameter() : "" };
+  const { blob, ms } = await way.send(address(way.route, { ...parameters, score_threshold: LOWEST_THRESHOLD }), file, task);
   const answer = JSON.parse(await blob.text());
   // A service may pick the light size by itself. The command must then ask for it.
   if (answer.model.size === "light") parameters.size = "light";
-  return { answer, parameters, ms };
+  return { answer, way, parameters, ms };
 }
 
-function showAnswer({ answer, parameters, ms }) {
+function showAnswer({ answer, way, parameters, ms }) {
   const [{ width, height, warnings, scales }] = answer.results;
   if (!viewer.width) viewer.open(width, height);
   const work = (parameters.views || 1) * scales.reduce((sum, scale) => sum + scale ** 2, 0);
   panel.showTiming(answer.model, ms, (width * height * Math.max(1, work)) / REFERENCE_PIXELS);
   panel.showWarnings(warnings, adviceButtons);
   const searched = scales.length ? `searched at scale ${scales.join(", ")}` : "not searched";
-  byId("scales").textContent = `${width} × ${height} px, ${searched}`;
+  byId("scales").textContent = `${width} × ${height} px, ${searched}${way === JOB ? ", as a job" : ""}`;
   followSize(answer.model.size);
   refresh();
 }
@@ -121,7 +126,8 @@ async function findObjects(task) {
   await panel.loadModels(task);
   followModel();
   if (!file) return;
-  const next = await search(task).catch((error) => Promise.reject(reworded(error, optionInputs)));
+  const next = await bySize(file, task, () => search(REQUEST, task), () => search(JOB, task))
+    .catch((error) => Promise.reject(reworded(error, optionInputs)));
   await clickEnded();
   task.signal.throwIfAborted();
   found = next;
@@ -147,7 +153,8 @@ function choose(chosen, { sample = false } = {}) {
 // Only the service can place the boxes on the map, so it runs again.
 async function downloadGeoJson(task) {
   try {
-    const { blob } = await send(address("detect", { ...shownParameters(), format: "geojson" }), file, task);
+    const { way } = found;
+    const { blob } = await way.send(address(way.route, { ...shownParameters(), format: "geojson" }), file, task);
     download(`${stem()}.geojson`, blob);
   } catch (error) {
     if (!error.message.includes("needs georeferencing")) throw reworded(error, optionInputs);
@@ -160,7 +167,8 @@ onThresholdChanged(refresh);
 onOptionChanged(detect);
 onClassSwitched(() => {
   refresh();
-  if (file && switchedOn().length && dependsOnClasses(readOptions())) detect();
+  // Until an answer has come, the image may yet go as a job.
+  if (file && switchedOn().length && dependsOnClasses(found?.way ?? JOB, readOptions())) detect();
 });
 byId("file").addEventListener("change", ({ target }) => {
   if (!target.files.length) return;

@@ -74,13 +74,13 @@ export async function call(path, body, task) {
   return { answer, ms };
 }
 
-const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+export const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 export const quotedUrl = (path) => quoted(new URL(path, location).href);
 
 // The key is left to the shell, so that the command can be shared.
 export const curl = (...words) => ["curl -sS", key() && '-H "Authorization: Bearer $SKYDEW_API_KEY"', ...words].filter(Boolean).join(" ");
 
-// The command that posts a file, or with "-" its standard input.
-export const curlPost = (path, fileName) =>
-  curl(`-H 'X-Deadline-Ms: ${PATIENT_MS}'`, "--data-binary", quoted(`@${fileName}`), quotedUrl(path));
+// The command that posts a file, or with "-" its standard input. `piped` is a command that prints the file.
+export const curlPost = (path, fileName, piped = "") =>
+  piped + curl(`-H 'X-Deadline-Ms: ${PATIENT_MS}'`, "--data-binary", quoted(`@${fileName}`), quotedUrl(path));
