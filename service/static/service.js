@@ -6,6 +6,7 @@ import { parseJson } from "./json.js";
 
 const PATIENT_MS = 600000;
 const RETRIES = 3;
+const END_BYTES = 4096;
 const BUSY = [429, 502, 503, 504];
 
 const key = () => byId("key").value.trim();
@@ -15,11 +16,17 @@ export function address(route, parameters = {}) {
   return query.size ? `${route}?${String(query).replaceAll("%2C", ",")}` : route;
 }
 
-// A browser refuses to read a file that has changed since it was chosen, and reports that as a network error.
-async function whyUnsent(body) {
-  const isUnreadable = body instanceof File && (await body.slice(0, 1).arrayBuffer().then(() => false, () => true));
-  if (isUnreadable) return new InputError(`${body.name} has changed or moved since it was chosen. Choose it again.`, byId("file"));
-  return new Outage("The service could not be reached.");
+// Each file's first and last bytes, as they were when it was first sent.
+const firstSeen = new WeakMap();
+
+// Chromium refuses to read a file that has changed since it was chosen. Firefox sends the new bytes as the old length.
+async function checkUnchanged(file) {
+  const read = (part) => part.arrayBuffer().then((bytes) => new Uint8Array(bytes).join());
+  const ends = await Promise.all([file.slice(0, END_BYTES), file.slice(-END_BYTES)].map(read)).then(String, () => undefined);
+  if (!firstSeen.has(file)) firstSeen.set(file, ends);
+  if (ends === undefined || ends !== firstSeen.get(file)) {
+    throw new InputError(`${file.name} has changed or moved since it was chosen. Choose it again.`, byId("file"));
+  }
 }
 
 // Unlike fetch, XMLHttpRequest tells how much has been uploaded.
@@ -36,11 +43,12 @@ function exchange(method, path, body, signal, report) {
     request.upload.onprogress = ({ loaded, total }) => report("Uploading", loaded / total);
     request.upload.onload = () => report("Working");
     request.onload = () => resolve(request);
-    request.onerror = () => whyUnsent(body).then(reject);
+    request.onerror = () => reject(new Outage("The service could not be reached."));
     request.onabort = () => reject(signal?.reason);
     request.onloadend = () => signal?.removeEventListener("abort", abort);
     signal?.addEventListener("abort", abort);
-    request.send(body);
+    // A slice keeps its length, even if the file has grown.
+    request.send(body instanceof File ? body.slice(0, body.size) : body);
   });
 }
 
@@ -57,6 +65,7 @@ async function failure({ status, response }) {
 // Aborting closes the connection, which stops the work. `report` takes a stage, and its share done if that is known.
 export async function send(path, body, { signal, report = () => {}, method = body === undefined ? "GET" : "POST" } = {}) {
   for (let attempt = 1; ; attempt++) {
+    if (body instanceof File) await checkUnchanged(body);
     const reply = await exchange(method, path, body, signal, report);
     if (reply.status < 300) {
       return { blob: reply.response, ms: Number(/total;dur=([\d.]+)/.exec(reply.getResponseHeader("Server-Timing"))?.[1]) };

@@ -5,6 +5,7 @@ import os
 from playwright.sync_api import expect
 
 from tests.browsing import choose, expect_error, press, settle
+from tests.pictures import decoded, encoded
 
 DETECT = "**/detect?*"
 
@@ -64,7 +65,7 @@ def test_a_file_that_changed_on_disk_is_not_blamed_on_the_service(page, tile, tm
     page.locator("#file").set_input_files(path)
     expect(page.locator("#outlines rect").first).to_be_visible()
     settle(page)
-    path.write_bytes(tile + b"more")
+    path.write_bytes(encoded(decoded(tile)[::-1], "JPEG"))
     os.utime(path, (0, 0))
     page.get_by_label("Metres a pixel").fill("0.5")
     page.keyboard.press("Tab")
