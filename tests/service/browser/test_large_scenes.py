@@ -24,7 +24,9 @@ def expect_no_jobs(service):
     until(lambda: not service.get("/jobs").json()["jobs"])
 
 
+@pytest.mark.parametrize("page", ["desktop"], indirect=True)
 def test_a_large_scene_goes_as_a_job(page, taking_jobs, scene, tmp_path):
+    """At one width only, since it takes four jobs."""
     (tmp_path / "it's [1].tif").write_bytes(scene)
     page.goto(taking_jobs.url)
     page.get_by_label("Size").select_option("light")
