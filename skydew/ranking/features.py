@@ -114,9 +114,13 @@ class FeatureSpec(BaseModel):
 
     def _share_out(self, given: dict[str, list[Any]]) -> None:
         """An imported model does not say whose its columns are, so the query or the user may give one for all."""
-        for name in [name for name in given if name not in self.extras]:
-            own = f"candidate.{name.partition('.')[2]}"
-            if own in self.extras:
+        for name in sorted(given.keys() - self.extras.keys()):
+            # LightGBM writes a space in a column's name as an underscore.
+            scope, _, key = name.replace(" ", "_").partition(".")
+            own = f"candidate.{key}"
+            if f"{scope}.{key}" in self.extras:
+                given[f"{scope}.{key}"] = given.pop(name)
+            elif own in self.extras:
                 [shared] = given.pop(name)
                 given[own] = [shared if value is None else value for value in given.get(own, [None])]
 

@@ -15,7 +15,7 @@ from skydew.models.training import train
 from tests.models.ranker.test_inputs import recipe, scores, searches
 from tests.serving import skydew_here
 
-NAMES = ["Price", "gaps", "zeros", "epoch", "hotel", "cabin", "constant"]
+NAMES = ["Price", "with gaps", "zeros", "epoch", "hotel", "cabin", "constant"]
 
 
 def table(count, seed):
