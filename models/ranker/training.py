@@ -13,7 +13,6 @@ from skydew.errors import InvalidValueError
 from skydew.models.checkpoint import Checkpoint, load_start
 from skydew.models.distributed import own_share
 from skydew.models.ranker.batches import Batch, batch_of, shortened
-from skydew.models.ranker.ensemble import out_of_fold_scores
 from skydew.models.ranker.losses import confidence
 from skydew.models.ranker.metrics import means, metric_table
 from skydew.models.ranker.network import RankerNetwork, Scorer, torch_scorer
@@ -98,6 +97,9 @@ class RankerJob:
             raise InvalidValueError(f"distillation.scores: no search to train on has the column scores.{name}")
 
     def _train_ensemble(self) -> None:
+        # Other runs, and a detector's, need not load LightGBM.
+        from skydew.models.ranker.ensemble import out_of_fold_scores
+
         recipe, store = self._recipe, self.splits.store
 
         def new_network(rows: Matrix) -> RankerNetwork:

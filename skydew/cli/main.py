@@ -14,6 +14,7 @@ _EXTRAS = {
         "torch",
         "torchvision",
         "timm",
+        "lightgbm",
         "onnx",
         "pycocotools",
         "pyarrow",
