@@ -9,7 +9,7 @@ from skydew.models.ranker.logs.writing import write_log
 from skydew.ranking.journal import Joined, segments
 from skydew.ranking.sample import sample_search
 from tests.service.test_routing import add_trial, route
-from tests.serving import PRETRAINED, Service, problem, run, until
+from tests.serving import PRETRAINED, Service, problem, run, skydew_here, until
 
 BASE_INSTALL = "import sys; sys.modules.update(torch=None, pyarrow=None); from skydew.cli.main import main; main()"
 
@@ -65,3 +65,32 @@ def test_what_was_shown_and_clicked_survives_a_kill(tmp_path):
 
 def test_without_a_journal_feedback_names_the_setting(service):
     assert "SKYDEW_JOURNAL" in problem(service.post("/feedback", json=[]), 404, "not_found")
+
+
+def test_a_canary_is_read_and_a_user_forgotten_while_the_service_runs(tmp_path, monkeypatch):
+    (models := tmp_path / "models").mkdir()
+    (models / "ranker").symlink_to(PRETRAINED / "ranker")
+    add_trial(models, "ranker")
+    route(models, "rank.shares = { ranker = 1, next-ranker = 1 }")
+    (models / "places.toml").write_text('warm = ["TH", "ID"]')
+    journal, search = tmp_path / "journal", sample_search(8) | {"query": {"destinations": ["warm"]}}
+    monkeypatch.setenv("SKYDEW_JOURNAL_SECRET", "key")
+    with Service(models=models, journal=journal, journal_secret="key", explore_share=0.5) as service:
+
+        def rank(**fields):
+            return service.post("/rank", json=search | fields).raise_for_status().json()
+
+        repeats = [rank(search_id="private", user={"id": "user-x"}, journal=False) for _ in range(8)]
+        assert repeats == repeats[:1] * 8
+        for number in range(30):
+            rank(search_id=f"search-{number}.", user={"id": f"user-{number % 15}"}, rules={"pin": ["offer-2"]})
+            booking = {"search_id": f"search-{number}.", "id": "offer-2", "event": "booking", "value": 5}
+            service.post("/feedback", json=booking).raise_for_status()
+        assert "2 searches, 2 events" in skydew_here("forget", journal, "user-3")
+        until(lambda: service.metric("skydew_feedback_value_total", model="next-ranker"))
+    kept = b"".join(path.read_bytes() for path in journal.iterdir())
+    assert not [trace for trace in (b"user-", b"private", b"search-3.", b"search-18.") if trace in kept]
+    assert {tuple(each.query.destinations) for each in Joined(journal)} == {("TH", "ID")}
+    [phase] = json.loads(skydew_here("experiment", journal, "--json"))["phases"]
+    totals = [sum(arm[name] for arm in phase["models"].values()) for name in ("users", "bookings", "value")]
+    assert (phase["shares"], totals) == ({"ranker": 0.5, "next-ranker": 0.5}, [14, 28, 140])
