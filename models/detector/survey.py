@@ -25,7 +25,7 @@ _SHIPPED_SHAPE = {
     "pyramid_channels": 64,
     "freeze_stem": False,
 }
-_AFRESH_STEPS = 3
+AFRESH_STEPS = 3
 
 Start = Literal["default", "imagenet", "scratch"]
 TERMS: dict[Start, str] = {
@@ -74,7 +74,7 @@ def suited_settings(labels: LabelledSet | None, start: Start = "default") -> dic
         settings["start_from"] = "default"
         settings["network"] = dict.fromkeys(Architecture.model_fields) | {"input_scale": scale}
     else:
-        steps *= _AFRESH_STEPS
+        steps *= AFRESH_STEPS
         settings["network"] = _SHIPPED_SHAPE | {"input_scale": scale, "pretrained": start == "imagenet"}
         settings["training"] |= {"optimizer": "muon", "learning_rate": 3e-3}
     settings["training"] |= {"steps": steps, "validate_every": steps // 4}

@@ -97,7 +97,9 @@ def audit(
     wanted = [name.strip() for name in classes.split(",")] if classes else None
     polygons, truth = (Layer.read(path) if path else None for path in (area, labels))
     drawn = start_audit(Layer.read(layer), Request(cells, unsure, cell_size, polygons, wanted, seed, truth), output)
-    print(f"Wrote {drawn.cells} of {drawn.of_cells:,} cells of {drawn.side_metres:g} m, with {drawn.objects:,} objects.")
+    print(
+        f"Wrote {drawn.cells} of {drawn.of_cells:,} cells of {drawn.side_metres:g} m, with {drawn.objects:,} objects."
+    )
     if not labels:
         print(f"Open {output} in a GIS. In each of its `cells`, in order, make the layer `objects` right:")
         print("delete what is false, draw what is missing, and tick the cell's `checked`.")

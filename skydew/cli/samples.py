@@ -42,7 +42,9 @@ def _write_surveys(folder: Path) -> None:
         side = len(pixels)
         grid = rasterio.Affine(METRES, 0, _WEST + seed * _APART, 0, -METRES, _NORTH)
         layout = {"count": 3, "dtype": "uint8", "tiled": True, "compress": "jpeg", "jpeg_quality": 90}
-        with rasterio.open(folder / f"{name}.tif", "w", "GTiff", side, side, crs=_CRS, transform=grid, **layout) as file:
+        with rasterio.open(
+            folder / f"{name}.tif", "w", "GTiff", side, side, crs=_CRS, transform=grid, **layout
+        ) as file:
             file.write(np.moveaxis(pixels, -1, 0))
         write_layer(f"{name}-tanks", tanks, "label", ["storage_tank"] * len(tanks))
         if name == "survey":

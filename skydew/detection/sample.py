@@ -78,9 +78,7 @@ def sample_tile(seed: int = 0) -> bytes:
     for x, y in rng.uniform((260, 470), (512, 512), (30, 2)):
         fill(canvas, disc(x, y, rng.uniform(4, 9)), (42, 62, 40))
     for x in (90, 255, 420):
-        airplane(
-            canvas, x + rng.uniform(-15, 15), 110 + rng.uniform(-25, 25), rng.uniform(80, 105), rng.normal(0, 0.6)
-        )
+        airplane(canvas, x + rng.uniform(-15, 15), 110 + rng.uniform(-25, 25), rng.uniform(80, 105), rng.normal(0, 0.6))
     for column in range(3):
         court(canvas, 338 + 50 * column, 404)
         for row in range(2):

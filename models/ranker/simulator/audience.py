@@ -59,7 +59,9 @@ def visit_service(url: str, searches: Iterable[Simulated], seed: int, key: str |
             with urlopen(Request(url.rstrip("/") + path, msgspec.json.encode(body), headers), timeout=90) as answer:
                 return msgspec.json.decode(answer.read(), type=Json)
         except HTTPError as error:
-            raise InvalidValueError(f"{path} answered {error.code}: {error.read(500).decode(errors='replace')}") from error
+            raise InvalidValueError(
+                f"{path} answered {error.code}: {error.read(500).decode(errors='replace')}"
+            ) from error
         except OSError as error:
             raise InvalidValueError(f"{url} cannot be reached ({error}); is `skydew serve` running?") from error
 
