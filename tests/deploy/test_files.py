@@ -31,9 +31,9 @@ def test_compose():
         "",
     )
     assert only["environment"]["SKYDEW_JOURNAL"] == ""
-    every = services("--profile=*", MODELS="/srv/models", JOURNAL="journal")
+    every = services("--profile=*", MODELS="/srv/models", JOURNAL="journal", JOBS="jobs")
     mounts = {each["target"]: each["type"] for each in every["skydew"]["volumes"] if not each.get("read_only")}
-    assert mounts == {every["skydew"]["environment"]["SKYDEW_JOURNAL"]: "volume"}
+    assert mounts == {every["skydew"]["environment"][name]: "volume" for name in ("SKYDEW_JOURNAL", "SKYDEW_JOBS")}
     assert every.keys() == {"skydew", "skydew-gpu", "prometheus", "grafana", "locust"}
     assert every["skydew"]["environment"]["SKYDEW_MODELS"] == "/models"
     for target in (each["build"]["target"] for each in every.values() if "build" in each):

@@ -20,8 +20,8 @@ _TINY = 1e-9
 
 def box_iou(first: Floats, second: Floats) -> Floats:
     """Of boxes [..., 4] that broadcast together."""
-    ax0, ay0, ax1, ay1 = np.moveaxis(first, -1, 0)
-    bx0, by0, bx1, by1 = np.moveaxis(second, -1, 0)
+    ax0, ay0, ax1, ay1 = (first[..., side] for side in range(4))
+    bx0, by0, bx1, by1 = (second[..., side] for side in range(4))
     width = np.maximum(np.minimum(ax1, bx1) - np.maximum(ax0, bx0), 0)
     shared = width * np.maximum(np.minimum(ay1, by1) - np.maximum(ay0, by0), 0)
     return np.asarray(shared / ((ax1 - ax0) * (ay1 - ay0) + (bx1 - bx0) * (by1 - by0) - shared + _TINY))

@@ -14,22 +14,33 @@ _SAME_OBJECT_IOU = 0.5
 _VOTE_IOU, _VOTE_SHARE = 0.65, 0.7
 # Guesses are judged this many at a time, so that those already beaten are never compared with anything.
 _BLOCK = 256
+# Up to this many pairs of upright boxes, as on most tiles, comparing all is quicker than looking for neighbours.
+_FEW_PAIRS = 20_000
+
+
+def _rivals(guesses: Boxes, extents: Floats, block: Indices, same_iou: float) -> tuple[Indices, Indices, Floats]:
+    """Pairs of one of the block and any guess that show the same object, in the block's order, with their IoU."""
+    classes = guesses.classes
+    if guesses.rectangles is None and len(block) * len(extents) <= _FEW_PAIRS:
+        overlaps = geometry.box_iou(extents[block, None], extents)
+        row, other = ((overlaps > same_iou) & (classes[block, None] == classes)).nonzero()
+        return block[row], other, overlaps[row, other]
+    centres = (extents[:, :2] + extents[:, 2:]) / 2
+    row, other = geometry.points_near(extents[block], classes[block], centres, classes)
+    overlap = guesses.iou(block[row], other)
+    same = overlap > same_iou
+    return block[row[same]], other[same], overlap[same]
 
 
 def _contests(
     guesses: Boxes, contenders: int, same_iou: float = _SAME_OBJECT_IOU
 ) -> tuple[Indices, Indices, Indices, Floats]:
     """The winners among the first guesses, which come best first; and pairs of a winner and a guess, with their IoU."""
+    beaten, waiting, pairs = np.zeros(len(guesses.scores), np.bool_), np.arange(contenders), []
     extents = guesses.corners if guesses.rectangles is None else geometry.enclosing_boxes(guesses.outlines())
-    centres = (extents[:, :2] + extents[:, 2:]) / 2
-    beaten, waiting, pairs = np.zeros(len(centres), np.bool_), np.arange(contenders), []
     while len(waiting):
         block = waiting[:_BLOCK]
-        row, other = geometry.points_near(extents[block], guesses.classes[block], centres, guesses.classes)
-        own = block[row]
-        overlap = guesses.iou(own, other)
-        same = overlap > same_iou
-        own, other, overlap = own[same], other[same], overlap[same]
+        own, other, overlap = _rivals(guesses, extents, block, same_iou)
         attackers, victims = own[other > own], other[other > own]
         starts = attackers.searchsorted(block).tolist()
         for index, start, end in zip(block.tolist(), starts, [*starts[1:], len(victims)], strict=True):
