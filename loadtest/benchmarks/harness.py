@@ -46,7 +46,7 @@ class Server(NamedTuple):
     def megabytes(self) -> float:
         """Resident, with its children. Pages that they share count once for each."""
         resident = 0
-        for each in (self.process, *self.process.children()):
+        for each in (self.process, *self.process.children(recursive=True)):
             with suppress(psutil.NoSuchProcess):
                 resident += each.memory_info().rss
         return resident / 1e6

@@ -15,7 +15,7 @@ from skydew.loadtest.benchmarks.compare import PEERS, graph_options
 from skydew.loadtest.benchmarks.harness import SKYDEW, run_measured
 
 
-def _write(path: Path, side: int, tiles: Path | None) -> None:
+def write_scene(path: Path, side: int, tiles: Path | None) -> None:
     blocks = [np.moveaxis(simplejpeg.decode_jpeg(tile), 2, 0) for tile in payloads.tiles(tiles)]
     blocks = [block for block in blocks if block.shape == (3, 512, 512)]
     layout = {"tiled": True, "blockxsize": 512, "blockysize": 512, "compress": "jpeg", "photometric": "ycbcr"}
@@ -31,8 +31,10 @@ def main(tiles: Path | None = None, peers_python: Path | None = None, side: int 
         sides = {small: round(side / 10**0.5), large: side}
         runs: list[tuple[str, Path, tuple[object, ...]]] = []
         for path, length in sides.items():
-            _write(path, length, tiles)
-            runs.append(("skydew detect", path, (*SKYDEW, "detect", path, "-o", Path(scratch, "found.geojson"))))
+            write_scene(path, length, tiles)
+            # At one scale, as SAHI searches.
+            detect = *SKYDEW, "detect", path, "--scale=1", "-o", Path(scratch, "found.geojson")
+            runs.append(("skydew detect", path, detect))
             if peers_python:
                 graph = graph_options(default_folder() / "detector")[0]
                 runs.append(("SAHI", path, (peers_python, PEERS / "sahi_scene.py", graph, path)))
