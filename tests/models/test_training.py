@@ -102,3 +102,20 @@ def test_muon_steps_as_torchs_own(shape):
         other.step()
     # torch's rounds to bf16.
     assert (kernel.flatten(1) - matrix).norm() < 0.03 * (matrix - start).norm()
+
+
+def test_each_crop_imitates_its_own_sources_teacher(tmp_path):
+    """With one source, its own teacher takes the whole place of the recipe's."""
+    recipe = write_recipe("detector", tmp_path)
+    first, second = (
+        train(read_recipe(recipe, ["training.steps=2", f"training.seed={seed}", f"output={tmp_path}/{seed}"]))
+        for seed in (1, 2)
+    )
+
+    def soft_label_loss(*changes):
+        job = DetectorJob(read_recipe(recipe, ["distillation.soft_label_weight=1", *changes]))
+        return job.module(next(job.batches(range(1), torch.device("cpu"))))["soft label"].item()
+
+    of_first, of_second = (soft_label_loss(f"distillation.teacher={teacher}") for teacher in (first, second))
+    assert of_first != of_second
+    assert soft_label_loss(f"distillation.teacher={first}", f"data.train.teacher={second}") == of_second
