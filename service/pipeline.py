@@ -54,7 +54,7 @@ class Pipeline:
 
     def _prepare(self, request: Request) -> Task:
         route = ROUTES[request.route]
-        if request.json_length is not None:
+        if request.is_wrapped:
             open_inference.unwrap(request, KINDS[route.kind])
         model = self.catalogue.assign(route.kind, request)
         task = route.prepare(model, request)

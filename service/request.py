@@ -66,6 +66,11 @@ class Request:
     """Set on the copy that a shadow model gets: the size that answered the client."""
 
     @property
+    def is_wrapped(self) -> bool:
+        """Whether the body is still in `/v2`'s format."""
+        return self.json_length is not None
+
+    @property
     def is_shadow(self) -> bool:
         return self.shadowed_size is not None
 

@@ -45,8 +45,10 @@ class Inference:
     async def _answer_here(self, request: Request, upload: Upload) -> Result | None:
         """Compute the result in this process, or return None if the request is too large for it."""
         # JSON is parsed under the interpreter lock, so only a little of it may be parsed here.
-        may_be_all_json = request.json_length is not None and not 0 < request.json_length <= SMALL_BODY
-        most = SMALL_BODY if may_be_all_json else KINDS[ROUTES[request.route].kind].largest_front_body
+        most = KINDS[ROUTES[request.route].kind].largest_front_body
+        json_is_short = 0 < (request.json_length or 0) <= SMALL_BODY
+        if request.is_wrapped and not json_is_short:
+            most = SMALL_BODY
         if upload.declared > most:
             return None
         request.body = await upload.read(most)
@@ -88,7 +90,7 @@ class Inference:
         model, *others = self._pipeline.catalogue.candidates(route.kind, request.model_name)
         if not others:
             request.served_by = model.label
-        upload.begin(model.body_limit)
+        upload.begin(model.body_limit_setting)
         if not others and route.predicts and upload.declared > SMALL_BODY:
             model.check_parameters(request.parameters)
 

@@ -60,7 +60,7 @@ class Bulk:
             if isinstance(message, Compare):
                 return KINDS[ROUTES[request.route].kind].agreement(message.live, result.tensors)
         except Exception as error:
-            is_open_inference = request.json_length is not None or request.tensor_options is not None
+            is_open_inference = request.is_wrapped or request.tensor_options is not None
             result = problem(error, request.id, is_open_inference)
         finally:
             gone.cancel()

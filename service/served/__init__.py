@@ -1,1 +1,1 @@
-"""The served models. No code outside this folder knows one task from the other."""
+"""The served models: one file for each kind, and what they share."""

@@ -35,7 +35,7 @@ class ServedDetector(ServedModel):
 
     kind = "detector"
     endpoint = "detect"
-    body_limit = "max_detect_bytes"
+    body_limit_setting = "max_detect_bytes"
     largest_front_units = 4
     largest_front_body = _REFERENCE_DECODED_BYTES + (1 << 16)
     input = TensorSpec("image", "BYTES", [1])

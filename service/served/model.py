@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from skydew.bundle import Bundle, Histogram, Size
-from skydew.errors import BundleError
+from skydew.errors import BundleError, InvalidValueError
 from skydew.runtime import Graph
 from skydew.service.request import SMALL_BODY, ModelVersion, Request
 from skydew.service.result import Tensors
@@ -40,7 +40,7 @@ class ServedModel(ABC):
     """The `task` in its bundles' manifests, and the folder of its default bundle."""
     endpoint: ClassVar[str]
     """It answers `POST /<endpoint>`, and has that name in metrics and `routing.toml`."""
-    body_limit: ClassVar[str] = "max_rank_bytes"
+    body_limit_setting: ClassVar[str] = "max_rank_bytes"
     """The setting that limits a request's body."""
     largest_front_units: ClassVar[float] = 2
     """A task of more reference requests than this goes to the bulk process."""
@@ -75,8 +75,11 @@ class ServedModel(ABC):
     def prepare(self, request: Request) -> Task:
         """Measure a request's work, without doing it. Here and in the task, raise a `SkydewError` for bad input."""
 
-    def check_parameters(self, parameters: Mapping[str, Any]) -> None:  # noqa: B027
-        """Refuse bad query parameters before a large body is uploaded. `prepare` must still check them."""
+    def check_parameters(self, parameters: Mapping[str, Any]) -> None:
+        """Refuse bad query parameters: by default, any. It runs before a large upload; `prepare` must check too."""
+        if parameters:
+            name = next(iter(parameters))
+            raise InvalidValueError(f"{name:.60}: unknown parameter; /{self.endpoint} takes all in its body")
 
     @staticmethod
     def prepares_quickly(request: Request) -> bool:

@@ -29,7 +29,8 @@ class _Output(msgspec.Struct):
 class _Input(_Output, kw_only=True):
     shape: list[int]
     datatype: str
-    data: list[str | list[str]] | None = None
+    data: msgspec.Raw = msgspec.Raw(b"null")
+    """Parsed only once the datatype is known to be right."""
 
 
 class _Body(msgspec.Struct):
@@ -101,7 +102,11 @@ def _element(given: _Input, binary: memoryview, kind: type[ServedModel]) -> byte
         if size != len(binary) or int.from_bytes(binary[:4], "little") != len(binary) - 4:
             raise MalformedInputError(f"{given.name}: binary_data_size and the element's length do not fit the body")
         return bytes(binary[4:])
-    texts = [text for each in given.data or () for text in ([each] if isinstance(each, str) else each)]
+    try:
+        data = msgspec.json.decode(given.data, type=list[str | list[str]] | None)
+    except (msgspec.DecodeError, UnicodeError):
+        data = None
+    texts = [text for each in data or () for text in ([each] if isinstance(each, str) else each)]
     if len(texts) != 1:
         raise InvalidValueError(f"{given.name}: data must hold one string")
     return kind.body_from_text(texts[0])

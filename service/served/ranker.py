@@ -1,15 +1,13 @@
 """A ranker, as it is served."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 import numpy as np
 
 from skydew.bundle import Bundle, Size
 from skydew.detection.imagery.image import Mapper
-from skydew.errors import InvalidValueError, SkydewError
+from skydew.errors import SkydewError
 from skydew.ranking.distribution import Watched
 from skydew.ranking.journal import search_line
 from skydew.ranking.ranker import REFERENCE_CANDIDATES, Ranker
@@ -44,7 +42,7 @@ class ServedRanker(ServedModel):
 
     kind = "ranker"
     endpoint = "rank"
-    body_limit = "max_rank_bytes"
+    body_limit_setting = "max_rank_bytes"
     # Ranking is mostly Python, so a long list would hold the interpreter against every other request of its front.
     largest_front_units = 2
     outputs = (TensorSpec("ids", "BYTES", [-1]), TensorSpec("scores", "FP64", [-1]))
@@ -110,10 +108,6 @@ class ServedRanker(ServedModel):
     def _check_count(self, count: int) -> None:
         if count > self.settings.max_candidates:
             raise self.settings.past_limit("max_candidates", f"the request has {count:,} candidates", "send fewer")
-
-    def check_parameters(self, parameters: Mapping[str, Any]) -> None:
-        if parameters:
-            raise InvalidValueError(f"{next(iter(parameters)):.60}: unknown parameter; /rank takes all in its body")
 
     @staticmethod
     def route_key(body: bytes) -> str | None:

@@ -37,3 +37,6 @@ def test_the_example_is_served(tmp_path, monkeypatch):
         tensor = {"name": "request", "shape": [1], "datatype": "BYTES", "data": [json.dumps([[1, 2, 3, 4]])]}
         answer = service.post("/v2/models/embedder/infer", json={"inputs": [tensor]}).json()
         assert answer["outputs"][0]["data"] == [2, 4, 6, 8]
+        assert "typo" in problem(service.post("/embed?typo=1", json=[]), 422, "invalid_value")
+        numbers = {"inputs": [tensor | {"datatype": "FP32", "data": [1]}]}
+        assert "BYTES" in problem(service.post("/v2/models/embedder/infer", json=numbers), 422, "invalid_value")
