@@ -17,18 +17,21 @@ from tests.pictures import decoded, overlap
 
 
 @pytest.mark.parametrize(
-    ("source", "size", "in_float"),
+    ("source", "size", "ap", "ap50"),
     [
-        ("nwpu-vhr10", "standard", 0.942),
-        ("hrsc", "light", 0.791),
-        pytest.param("airports", "standard", 0.756, marks=pytest.mark.figures),
-        pytest.param("hrsc", "standard", 0.847, marks=pytest.mark.figures),
-        pytest.param("nwpu-vhr10", "light", 0.927, marks=pytest.mark.figures),
-        pytest.param("airports", "light", 0.671, marks=pytest.mark.figures),
+        ("nwpu-vhr10", "standard", 0.678, 0.926),
+        ("hrsc", "light", 0.512, 0.776),
+        pytest.param("airports", "standard", 0.367, 0.743, marks=pytest.mark.figures),
+        pytest.param("hrsc", "standard", 0.615, 0.829, marks=pytest.mark.figures),
+        pytest.param("airliners", "standard", 0.559, 0.912, marks=pytest.mark.figures),
+        pytest.param("boats", "standard", 0.375, 0.628, marks=pytest.mark.figures),
+        pytest.param("tanks", "standard", 0.414, 0.715, marks=pytest.mark.figures),
+        pytest.param("nwpu-vhr10", "light", 0.633, 0.904, marks=pytest.mark.figures),
+        pytest.param("airports", "light", 0.302, 0.629, marks=pytest.mark.figures),
     ],
 )
-def test_detector_accuracy(service, data, source, size, in_float):
-    """`in_float` is the AP50 that the checkpoint had in torch."""
+def test_detector_accuracy(service, data, source, size, ap, ap50):
+    """The model card's figures, by pycocotools alone."""
     labels = json.loads((data / source / "val.json").read_text())
     for annotation in labels["annotations"]:
         annotation["id"] += 1
@@ -50,7 +53,10 @@ def test_detector_accuracy(service, data, source, size, in_float):
     evaluation.accumulate()
     evaluation.summarize()
     assert service.get("/models").json()["detector"]["precision"] == "int8"
-    assert evaluation.stats[1] >= in_float - 0.02
+    # Its own first figure is for 100 detections an image. This is [IoU, recall, class] for all areas and detections.
+    precision = evaluation.eval["precision"][..., 0, -1]
+    assert precision[precision >= 0].mean() >= ap - 0.02
+    assert evaluation.stats[1] >= ap50 - 0.02
 
 
 @pytest.mark.parametrize(("size", "in_float"), [("standard", 0.816), ("light", 0.705)])
@@ -110,44 +116,45 @@ def times_found(objects, detections, left, top):
     return [sum(f.label == label and overlap(f.box, box) > 0.5 for f in detections) for label, box in boxes]
 
 
-@pytest.fixture(scope="module")
-def mosaic_counts(detector, data):
-    """How often each object is found: in the mosaic, in it at a threshold of 0.3, and in its own image shifted."""
-    names = [image["file_name"] for image in json.loads((data / "nwpu-vhr10/val.json").read_text())["images"]]
-    rng, mosaic, placed, moved = np.random.default_rng(0), np.full((12_000, 13_000, 3), 110, np.uint8), [], []
+def validation_images(data):
+    for image in json.loads((data / "nwpu-vhr10/val.json").read_text())["images"]:
+        yield np.asarray(Image.open(data / "nwpu-vhr10/images" / image["file_name"]).convert("RGB"))
+
+
+def mosaic_counts(detector, data, views):
+    """How often each image's objects are found in a mosaic of them all: at the threshold, and at 0.3."""
+    rng, mosaic, placed = np.random.default_rng(0), np.full((12_000, 13_000, 3), 110, np.uint8), []
     x = y = below = 0
-    for name in names:
-        pixels = np.asarray(Image.open(data / "nwpu-vhr10/images" / name).convert("RGB"))
+    for pixels in validation_images(data):
         height, width = pixels.shape[:2]
         if x + width + 200 > mosaic.shape[1]:
             x, y = 0, below
         left, top = x + rng.integers(30, 200), y + rng.integers(30, 200)
         mosaic[top : top + height, left : left + width] = pixels
-        objects = detector.detect(pixels).detections
-        placed.append((objects, left, top))
-        shifted = np.pad(pixels, ((7, 0), (13, 0), (0, 0)), mode="edge")
-        moved += times_found(objects, detector.detect(shifted).detections, 13, 7)
+        placed.append((detector.detect(pixels, views=views).detections, left, top))
         x, below = left + width, max(below, top + height)
-    faint = detector.detect(mosaic[:below], score_threshold=0.3).detections
+    faint = detector.detect(mosaic[:below], score_threshold=0.3, views=views).detections
     found = [each for each in faint if each.score >= detector.score_threshold]
-    times, faint_times = (
+    return (
         np.concatenate([times_found(objects, detections, left, top) for objects, left, top in placed])
         for detections in (found, faint)
     )
-    return times, faint_times, moved
 
 
-@pytest.mark.figures
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the default detector falls short; see docs/detecting.md")
-def test_a_mosaic_gives_its_images_objects_again(mosaic_counts):
-    times, _, _ = mosaic_counts
+def test_a_mosaic_gives_its_images_objects_again(detector, data):
+    times, _ = mosaic_counts(detector, data, views=4)
+    print(f"{len(times)} objects: {(times > 0).mean():.1%} found again, {(times > 1).mean():.1%} twice")
     assert (times > 0).mean() >= 0.97
 
 
 @pytest.mark.figures
-def test_a_mosaic_loses_no_more_objects_than_moving_the_images_does(mosaic_counts):
+def test_a_mosaic_loses_no_more_objects_than_moving_the_images_does(detector, data):
     """Any shift moves the scores, and takes some below the threshold. Cutting and merging must add nothing to that."""
-    times, faint_times, moved = mosaic_counts
+    times, faint_times = mosaic_counts(detector, data, views=1)
+    moved = []
+    for pixels in validation_images(data):
+        shifted = np.pad(pixels, ((7, 0), (13, 0), (0, 0)), mode="edge")
+        moved += times_found(detector.detect(pixels).detections, detector.detect(shifted).detections, 13, 7)
     again, faint_again, moved_again = (np.mean(np.greater(each, 0)) for each in (times, faint_times, moved))
     print(f"{len(times)} objects: {again:.1%} found again, {(times > 1).mean():.1%} twice;", end=" ")
     print(f"{faint_again:.1%} at a threshold of 0.3; {moved_again:.1%} after only a shift")

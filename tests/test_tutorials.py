@@ -81,6 +81,8 @@ def test_logs_to_a_canary(tmp_path):
     fewer = {"--exact 1000": "--exact 100", "--fuzzy 1000": "--fuzzy 150", "--fuzzy 500": "--fuzzy 50"}
     printed = follow("canary", tmp_path, fewer | {"train trial.toml": "train trial.toml --set training.steps=30"})
     assert "NDCG@10" in printed("--against")
-    searches = [int(re.search(rf"(?m)^{name} +\d+ +(\d+)", printed("experiment"))[1]) for name in ("ranker", "trial")]
+    searches = [
+        int(re.search(rf"(?m)^{name} +\S+% +\d+ +(\d+)", printed("experiment"))[1]) for name in ("ranker", "trial")
+    ]
     assert sum(searches) == 150
     assert min(searches) > 40

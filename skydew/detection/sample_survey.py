@@ -44,7 +44,7 @@ def _farm(canvas: Pixels, x: float, y: float, rng: np.random.Generator) -> list[
 
 
 def sample_survey(plots: int, seed: int) -> Survey:
-    """A square of so many plots each way. Each is a field with trees, or a tank farm."""
+    """A square of so many plots each way. Each is a field with hedges, or a tank farm."""
     rng, side = np.random.default_rng(seed), plots * _PLOT
     canvas = np.zeros((side * FINE, side * FINE, 3), np.uint8)
     tanks = []
@@ -55,5 +55,5 @@ def sample_survey(plots: int, seed: int) -> Survey:
             tanks += _farm(canvas, x, y, rng)
         else:
             for across, down in rng.normal(0, 35, (rng.integers(25), 2)).clip(-110, 110):
-                fill(canvas, disc(x + across, y + down, rng.uniform(4, 9)), (42, 62, 40))
+                fill(canvas, CORNERS * (rng.uniform(8, 18), 3) + (x + across, y + down), (62, 82, 52))
     return Survey(photographed(canvas, rng), tanks)

@@ -146,7 +146,7 @@ def test_a_silent_server_is_timed_out_and_asked_again(server, monkeypatch, name)
         ("local.json", [], "not an http or https URL"),
         ("radar.json", [], "add #KEY.*vv, vh, hh"),
         ("radar.json#hv", [], "no asset 'hv'"),
-        ("many.json", [], "single STAC item"),
+        ("many.json", [], "list of items, as a STAC search gives"),
     ],
 )
 def test_a_lasting_failure_names_its_cause(server, name, faults, message):
