@@ -12,7 +12,6 @@ import rasterio
 import rioxarray
 import shapely
 from PIL import Image
-from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 
 from skydew.errors import InvalidValueError
@@ -47,8 +46,9 @@ def test_a_dataset_and_arrays_give_the_files_objects(detector, scene, found):
             own = detector.detect(image, classes=CLASSES, **options)
             assert own.detections == found.detections
             assert own.to_geodataframe().total_bounds == pytest.approx(found.to_geodataframe().total_bounds, abs=1e-6)
-        with WarpedVRT(dataset, crs="EPSG:4326", resampling=Resampling.bilinear) as warped:
-            assert tally(detector.detect(warped, classes=CLASSES).detections) == ON_THE_TILE
+        with WarpedVRT(dataset, crs="EPSG:4326") as warped:
+            tanks = detector.detect(warped, classes="storage_tank").to_geodataframe().to_crs(32631)
+            assert sorted(tanks.centroid.x - 500_000) == pytest.approx([31, 31, 64, 64, 97, 97], abs=2)
         assert not dataset.closed
     with pytest.raises(InvalidValueError, match="closed"):
         detector.detect(dataset)

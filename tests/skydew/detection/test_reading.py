@@ -89,8 +89,10 @@ def before_encoding(pixels, name):
 
 @pytest.mark.parametrize("name", LOSSY)
 def test_a_real_image_gives_the_same_objects_in_every_lossy_encoding(detector, airport, name):
+    """In grey, one airplane scores about the default threshold, so those are compared at a higher one."""
+    options = {"score_threshold": 0.65} if "grey" in name else {}
     both = before_encoding(airport, name), LOSSY[name](airport)
-    expected, found = (detector.detect(image).detections for image in both)
+    expected, found = (detector.detect(image, **options).detections for image in both)
     assert len(found) == len(expected) > 2
     assert all(any(a.label == b.label and overlap(a.box, b.box) > 0.8 for a in found) for b in expected)
 
