@@ -47,8 +47,9 @@ def shortest_seen(size: ClassSize, resolution: float) -> float:
 
 def needs_of(size: ClassSize, metres: Range, resolution: float) -> list[Need]:
     """Divide a class's lengths into as few bands as each fit its working range. It has none if it is too small."""
+    can_be_restored = size.resolution and resolution / size.resolution <= LARGEST_SCALE * _RESOLUTION_TOLERANCE
     # A search for only the very longest of a class would cost much, and find mostly false ones.
-    if shortest_seen(size, resolution) > max(middle(metres), metres[1] / 2):
+    if not can_be_restored and shortest_seen(size, resolution) > max(middle(metres), metres[1] / 2):
         return []
     if size.resolution:
         return [need_of_resolution(size.label, size.resolution, resolution)]

@@ -11,8 +11,9 @@ from rasterio.transform import Affine
 
 from skydew.bundle import Manifest
 from skydew.detection.options import DetectOptions
-from skydew.detection.scales.choice import Need, fewest_scales
+from skydew.detection.scales.choice import Need, fewest_scales, needs_of
 from skydew.detection.scales.planning import Ground, Planner
+from skydew.detection.scales.sizes import ClassSize
 from skydew.errors import InvalidValueError
 from tests.pictures import ON_THE_TILE, decoded, on_ground, raster, resized, tally
 from tests.serving import skydew
@@ -163,3 +164,9 @@ def test_a_blank_margin_does_not_hide_the_next_sheet(tmp_path, pixels, blank):
         (tmp_path / name).write_bytes(on_ground(sheet, compress="jpeg", jpeg_quality=95, tiled=True))
     printed = skydew("detect", tmp_path, "--mosaic", "--scale=1").stdout
     assert tally(json.loads(printed)["results"][0]["detections"]) == ON_THE_TILE
+
+
+def test_a_class_is_searched_at_three_times_its_resolution_however_narrow_its_working_range():
+    tree = ClassSize(0, "tree", working=(42.1, 73.5), metres=(2.8, 6.2), resolution=0.1)
+    assert list(fewest_scales(needs_of(tree, tree.metres, 0.301))) == [3.0]
+    assert needs_of(tree, tree.metres, 0.5) == []
