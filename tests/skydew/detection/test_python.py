@@ -15,7 +15,7 @@ from PIL import Image
 from rasterio.vrt import WarpedVRT
 
 from skydew.errors import InvalidValueError
-from tests.pictures import ON_THE_TILE, decoded, on_ground, tally
+from tests.pictures import ON_THE_TILE, decoded, on_ground
 
 CLASSES = list(ON_THE_TILE)
 TANK_FARM = shapely.box(500_000, 5_759_744, 500_125, 5_759_850)
