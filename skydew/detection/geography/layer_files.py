@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 import pyogrio
+import shapely
 from numpy.typing import NDArray
 from pyogrio.errors import DataLayerError, DataSourceError
 
@@ -20,6 +21,7 @@ from skydew.errors import InvalidValueError
 PARQUET_SUFFIXES = (".parquet", ".geoparquet")
 
 _ZIPPED_SUFFIXES = (".shp", ".gpkg", ".geojson", ".fgb", ".gdb")
+_HOLDERS_OF_POINTS = ("geometry", "geometries", "coordinates")
 
 
 class Features(NamedTuple):
@@ -60,13 +62,31 @@ def _only_layer(file: Path, source: str) -> str:
     return str(names[0])
 
 
-def _geojson_members(file: Path, features_read: int) -> dict[str, Any]:
-    """Those beside its features. GDAL passes over the features that it cannot read without a word."""
+def _stated_points(part: object) -> int:
+    """Count the points in a part of a GeoJSON document, whether or not they make a shape."""
+    if isinstance(part, dict):
+        return sum(_stated_points(value) for name, value in part.items() if name.lower() in _HOLDERS_OF_POINTS)
+    if not isinstance(part, list) or not part:
+        return 0
+    return sum(map(_stated_points, part)) if isinstance(part[0], list | dict) else 1
+
+
+def _check_all_was_read(features: list[msgspec.Raw], shapes: NDArray[Any]) -> None:
+    """GDAL passes over the features and shapes that it cannot read, without a word."""
+    if (lost := len(features) - len(shapes)) > 0:
+        raise InvalidValueError(f'{lost} of its features do not have "type": "Feature"')
+    stated = sum(_stated_points(msgspec.json.decode(feature)) for feature in features)
+    if (lost := stated - shapely.get_num_coordinates(shapely.from_wkb(shapes, on_invalid="fix")).sum()) > 0:
+        raise InvalidValueError(
+            f"{lost} of its points are in no shape that can be read; check each geometry's type and coordinates"
+        )
+
+
+def _geojson_members(file: Path, shapes: NDArray[Any]) -> dict[str, Any]:
+    """Those beside its features."""
     with suppress(msgspec.DecodeError, KeyError):
         members = msgspec.json.decode(file.read_bytes(), type=dict[str, msgspec.Raw])
-        lost = len(msgspec.json.decode(members.pop("features"), type=list[msgspec.Raw])) - features_read
-        if lost > 0:
-            raise InvalidValueError(f'{lost} of its features do not have "type": "Feature"')
+        _check_all_was_read(msgspec.json.decode(members.pop("features"), type=list[msgspec.Raw]), shapes)
         return {name: msgspec.json.decode(value) for name, value in members.items()}
     return {}
 
@@ -86,8 +106,8 @@ def _read_with_gdal(file: Path, layer: str | None) -> Features:
     if file.suffix.lower() == ".shp" and not any(file.with_suffix(suffix).exists() for suffix in (".dbf", ".DBF")):
         raise InvalidValueError("has lost its fields; keep its .dbf beside it")
     metadata = info["layer_metadata"] or {}
-    if file.suffix.lower() in (".geojson", ".json"):
-        metadata = _geojson_members(file, len(ids))
+    if file.suffix.lower() in (".geojson", ".json") and shapes is not None:
+        metadata = _geojson_members(file, shapes)
 
     def read_again(field: str, **options: Any) -> Column:
         return np.asarray(read(columns=[field], read_geometry=False, **options)[3][0])

@@ -131,3 +131,23 @@ def test_a_stac_searchs_reply_is_called_that(tmp_path):
     (tmp_path / "search.json").write_text(json.dumps({"type": "FeatureCollection", "features": []}))
     with pytest.raises(SkydewError, match="list of items"):
         open_image(tmp_path / "search.json")
+
+
+RING = [[0, 0], [1, 0], [1, 1], [0, 0]]
+TRIANGLE = {"type": "Polygon", "coordinates": [RING]}
+
+
+@pytest.mark.parametrize(
+    "unreadable",
+    [
+        TRIANGLE | {"type": "Polygon "},
+        TRIANGLE | {"type": "MultiPolygon"},
+        TRIANGLE | {"coordinates": [[[str(x), str(y)] for x, y in RING]]},
+        {"type": "GeometryCollection", "geometries": [TRIANGLE, TRIANGLE | {"coordinates": RING}]},
+    ],
+)
+def test_a_geojson_shape_that_gdal_would_drop_is_refused(tmp_path, unreadable):
+    features = [{"type": "Feature", "properties": {}, "geometry": shape} for shape in (TRIANGLE, unreadable)]
+    (path := tmp_path / "plots.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    with pytest.raises(SkydewError, match="4 of its points are in no shape"):
+        Layer.read(path)
