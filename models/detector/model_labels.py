@@ -21,7 +21,8 @@ from skydew.detection.jobs.inputs import stamp
 from skydew.detection.objects import geometry
 from skydew.detection.objects.boxes import Boxes
 from skydew.detection.objects.suppression import consensus
-from skydew.detection.outputs.tables import TABLE_FORMATS, Rows, Table, joined, write_table
+from skydew.detection.outputs.rows import Rows, Table, joined
+from skydew.detection.outputs.tables import TABLE_FORMATS, write_table
 from skydew.errors import InvalidValueError, naming
 from skydew.files import check_writable, deliver, replacing
 from skydew.models.ancestry import read_teacher

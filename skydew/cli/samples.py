@@ -29,7 +29,8 @@ def _write_surveys(folder: Path) -> None:
     from rasterio.crs import CRS
     from shapely.affinity import affine_transform
 
-    from skydew.detection.outputs.tables import Rows, Table, write_table
+    from skydew.detection.outputs.rows import Rows, Table
+    from skydew.detection.outputs.tables import write_table
     from skydew.detection.sample_survey import METRES, sample_survey
 
     def write_layer(name: str, shapes: list[shapely.Polygon], field: str, values: list[str]) -> None:

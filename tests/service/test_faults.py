@@ -210,3 +210,8 @@ def test_a_secret_of_white_space_stops_start_up(name):
 def test_the_supervisor_does_without_the_numerical_libraries():
     imported = "import sys, skydew.service.processes.supervisor; print(*sys.modules)"
     assert not {"numpy", "onnxruntime", "fastapi"} & set(run(sys.executable, "-c", imported).stdout.split())
+
+
+def test_a_front_does_without_the_libraries_of_layers_and_logs():
+    imported = "import sys, skydew.service.processes.child, skydew.service.processes.front; print(*sys.modules)"
+    assert not {"pyogrio", "pandas", "pyarrow"} & set(run(sys.executable, "-c", imported).stdout.split())

@@ -12,7 +12,7 @@ from skydew.detection.audit.file import SAMPLE, Audit
 from skydew.detection.geography.vectors import Layer, Shapes
 from skydew.detection.objects.geometry import Floats, Indices
 from skydew.detection.outputs.counts import COUNTS
-from skydew.detection.outputs.tables import Rows, Table, unused
+from skydew.detection.outputs.rows import Rows, Table, unused
 from skydew.errors import InvalidValueError
 
 # A person's polygon follows the object, and a detection is its box, so they overlap less than two boxes would.

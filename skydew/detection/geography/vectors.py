@@ -15,7 +15,6 @@ from shapely.geometry.base import BaseGeometry
 
 from skydew.detection.geography.attributes import Column
 from skydew.detection.geography.georeference import Placement, Points, reproject, turn_of
-from skydew.detection.geography.layer_files import read_features
 from skydew.errors import InvalidValueError, naming
 
 Shapes = NDArray[Any]
@@ -92,6 +91,9 @@ class Layer:
     @classmethod
     def read(cls, path: Path, to_rewrite: bool = False) -> Self:
         """Read a file's only layer, or the one that `FILE:LAYER` names."""
+        # pyogrio brings a second GDAL, and pandas where that is installed. Serving needs neither.
+        from skydew.detection.geography.layer_files import read_features
+
         file = file_of(path)
         with naming(str(file)), warnings.catch_warnings(action="ignore"):
             if not file.exists():

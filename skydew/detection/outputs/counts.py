@@ -15,7 +15,7 @@ from skydew.detection.geography.area_union import AreaUnion
 from skydew.detection.geography.footprints import centres_of
 from skydew.detection.geography.georeference import Placement
 from skydew.detection.geography.vectors import Layer, on_map
-from skydew.detection.outputs.tables import Rows, Table, unused
+from skydew.detection.outputs.rows import Rows, Table, unused
 from skydew.detection.results import StreamedResult
 from skydew.errors import InvalidValueError
 

@@ -8,7 +8,7 @@ from rasterio.crs import CRS
 
 from skydew.detection.geography.footprints import MEASURES, footprints
 from skydew.detection.geography.georeference import Placement
-from skydew.detection.outputs.tables import Rows, Table, joined
+from skydew.detection.outputs.rows import Rows, Table, joined
 from skydew.detection.results import Detection, StreamedResult
 
 OBJECTS = "objects"

@@ -1,63 +1,25 @@
-"""Polygons with attributes, as GeoPackage, FlatGeobuf, GeoParquet, CSV or GeoJSON."""
+"""Writing a table as GeoPackage, FlatGeobuf, GeoParquet, CSV or GeoJSON."""
 
 import csv
 import json
-import math
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyogrio
 import shapely
-from numpy.typing import NDArray
 from pyogrio.errors import DataLayerError, DataSourceError
-from rasterio.crs import CRS
 
-from skydew.detection.geography.vectors import Shapes
+from skydew.detection.outputs.rows import Table, unused
 from skydew.errors import InvalidValueError, SkydewError
 
 # A spreadsheet would run a cell that starts with one of these.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _CHECKED_AT_ONCE = 1_000_000
-
-
-class Rows(NamedTuple):
-    shapes: Shapes
-    columns: dict[str, NDArray[Any]]
-    """Text is of dtype object. A missing float is NaN, and a missing integer or boolean is masked."""
-
-    def records(self) -> Iterable[list[Any]]:
-        cells = zip(*(column.tolist() for column in self.columns.values()), strict=True)
-        return ([None if isinstance(cell, float) and math.isnan(cell) else cell for cell in row] for row in cells)
-
-
-class Table(NamedTuple):
-    """It is written as its batches come, so that memory does not grow with it."""
-
-    name: str
-    crs: CRS
-    geometry_type: str
-    first: Rows
-    """It gives the columns, and may be empty."""
-    rest: Iterable[Rows] = ()
-    metadata: Mapping[str, str] = {}
-    """Of the whole layer. CSV has no place for it but every row."""
-
-    def batches(self) -> Iterable[Rows]:
-        return chain([self.first], self.rest)
-
-
-def unused(name: str, taken: Iterable[str]) -> str:
-    """With as many underscores as set it apart. Most formats take no notice of case."""
-    folded = set(map(str.casefold, taken))
-    while name.casefold() in folded:
-        name += "_"
-    return name
 
 
 def check_holds_only(layer: str, geopackage: Path) -> None:
@@ -211,17 +173,3 @@ def writing_layer() -> Iterator[None]:
 def write_table(table: Table, format: str, path: Path) -> None:
     with writing_layer():
         _WRITERS[format](table, path)
-
-
-def joined(batches: Iterable[Rows], least: int = 4000) -> Iterable[Rows]:
-    """Each write has a cost of its own, so small batches are joined."""
-    waiting: list[Rows] = []
-    count = 0
-    for rows in chain(batches, [None]):
-        if rows is not None:
-            waiting.append(rows)
-            count += len(rows.shapes)
-        if waiting and (rows is None or count >= least):
-            columns = {name: np.concatenate([each.columns[name] for each in waiting]) for name in waiting[0].columns}
-            yield Rows(np.concatenate([each.shapes for each in waiting]), columns)
-            waiting, count = [], 0

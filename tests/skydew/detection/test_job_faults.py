@@ -99,7 +99,8 @@ import resource, signal, sys
 from pathlib import Path
 import numpy as np, pyogrio, shapely
 from rasterio.crs import CRS
-from skydew.detection.outputs.tables import Rows, Table, write_table
+from skydew.detection.outputs.rows import Rows, Table
+from skydew.detection.outputs.tables import write_table
 from skydew.errors import SkydewError
 
 format, count = sys.argv[1], 3000
