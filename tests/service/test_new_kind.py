@@ -39,4 +39,5 @@ def test_the_example_is_served(tmp_path, monkeypatch):
         assert answer["outputs"][0]["data"] == [2, 4, 6, 8]
         assert "typo" in problem(service.post("/embed?typo=1", json=[]), 422, "invalid_value")
         numbers = {"inputs": [tensor | {"datatype": "FP32", "data": [1]}]}
-        assert "BYTES" in problem(service.post("/v2/models/embedder/infer", json=numbers), 422, "invalid_value")
+        refused = service.post("/v2/models/embedder/infer", json=numbers)
+        assert (refused.status_code, "BYTES" in refused.json()["error"]) == (422, True)
