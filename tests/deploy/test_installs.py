@@ -101,6 +101,8 @@ def test_the_readmes_commands(clone):
     start, requests = re.findall(r"```sh\n(.*?)```", (clone / "README.md").read_text(), re.DOTALL)[:2]
     serve = next(line for line in start.splitlines() if line.startswith("make serve"))
     variables = os.environ | {"SKYDEW_PORT": str(port), "NO_PROXY": "localhost,127.0.0.1"}
+    # The make that runs the tests would pass its own arguments on.
+    variables |= {"MAKEFLAGS": "", "ARGS": ""}
     with subprocess.Popen(serve, shell=True, cwd=clone, env=variables, start_new_session=True) as server:
         try:
             until(lambda: is_listening(port) or server.poll() is not None, 600)
