@@ -60,10 +60,9 @@ _MIXED = {
     "the room that load takes": "policy.ROOM_LOST_TO_LOAD=0",
     "the pace": "pace.MEMORY_SECONDS=0",
     "the pace's slow tenth": "policy.SIZE_QUANTILE=0.5",
-    "crowding": "policy.Policy._crowding=lambda *_: 1",
     "borrowing": "policy.MOST_BORROWED=0",
 }
-_OVERLOAD = {"the room in overload": "policy.OVERLOAD_ROOM=1"}
+_OVERLOAD = {"the room in overload": "policy.OVERLOAD_ROOM=1", "the pace": "pace.MEMORY_SECONDS=0"}
 _FLOOD = {"unread time": "policy.UNREAD_SECONDS=math.inf", "the throttle": "refusals.BUSY_SHARE=math.inf"}
 _SCENES = {"the core that is kept free": "turns.QUIET_SECONDS=0", "turns": "turns.Turns.take=lambda *_: True"}
 

@@ -113,7 +113,7 @@ class Policy:
         else:
             return None
         self.queued[task.priority].remove(task)
-        task.size = self._choose_size(task, now, elsewhere)
+        task.size = self._choose_size(task, now)
         task.expected = task.costs[task.size] * task.pace.quantile(now, 0.5)
         task.started = now
         self.running.append(task)
@@ -172,17 +172,13 @@ class Policy:
         fits = not running or task.memory + sum(each.memory for each in running) <= elsewhere.free_memory
         return fits and not self.queued[Priority.ONLINE] and self._free_workers(task.priority, now, elsewhere) > 0
 
-    def _choose_size(self, task: Task, now: float, elsewhere: Elsewhere) -> Size:
+    def _choose_size(self, task: Task, now: float) -> Size:
         """Choose the largest size that leaves time to spare, also for the online tasks that wait behind it."""
         behind = sum(each.expected for each in self.queued[Priority.ONLINE]) / self.workers
         room = SIZE_ROOM - ROOM_LOST_TO_LOAD * self._load_at(now)
         spare = room * task.allowed - (now - task.arrived) - behind
-        slowness = self._crowding(elsewhere) * task.pace.quantile(now, SIZE_QUANTILE)
+        slowness = task.pace.quantile(now, SIZE_QUANTILE)
         return next((size for size, cost in task.costs.items() if cost * slowness <= spare), task.lightest)
-
-    def _crowding(self, elsewhere: Elsewhere) -> float:
-        """Give how much slower one more task would run, because the service has more tasks than workers."""
-        return max(1, (len(self.running) + 1 - elsewhere.idle_workers) / self.workers)
 
 
 def _time_left(task: Task, now: float) -> float:

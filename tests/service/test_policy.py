@@ -141,15 +141,6 @@ def test_the_standard_student_comes_back_after_a_slow_spell():
     assert {size for arrived, _, size in answers if arrived > 9} == {"standard"}
 
 
-def test_with_no_core_free_a_tile_gets_the_size_that_suits_a_shared_one():
-    def size(idle_elsewhere):
-        policy = Policy(1, 100)
-        admitted(policy, tile(costs=(0.018, 0.009)))
-        return started(policy, 0, Elsewhere(idle_elsewhere))[0].size
-
-    assert [size(1), size(0), size(-1)] == ["standard", "standard", "light"]
-
-
 def test_bulk_work_uses_every_core_until_online_work_comes():
     gauges = Gauges(create_gauges(2))
     turns = Turns(2, gauges)
