@@ -22,6 +22,7 @@ from skydew.service.processes.messages import Compare, Compute, Setup
 from skydew.service.request import Request
 from skydew.service.result import Result
 from skydew.service.routes import ROUTES
+from skydew.service.scheduling.priority import Priority, lower_priority
 from skydew.service.scheduling.turns import Turns
 from skydew.service.served.kinds import KINDS
 from skydew.stages import Stages
@@ -42,6 +43,8 @@ class Bulk:
         self._tile_threads = ThreadPoolExecutor(setup.settings.workers, "tile")
 
     async def start(self) -> None:
+        # The event loop copies whole scenes, so it too must give way to the fronts' workers.
+        lower_priority(Priority.BULK)
         self._answering = asyncio.create_task(answer_calls(self._inbox, self._answer))
 
     def drain(self) -> None:

@@ -19,10 +19,11 @@ class Priority(IntEnum):
 
 # Even online work is below the event loops, or finished answers would wait for a worker's time slice to end.
 NICENESS = {Priority.ONLINE: 4, Priority.PATIENT: 9, Priority.BULK: 14}
+_NICENESS_AT_START = os.nice(0)
 
 
 def lower_priority(priority: Priority) -> None:
     """Lower the calling thread, and those that it starts. Only Linux keeps a niceness for each thread."""
     if sys.platform == "linux":
         with suppress(OSError):
-            os.nice(NICENESS[priority])
+            os.setpriority(os.PRIO_PROCESS, 0, _NICENESS_AT_START + NICENESS[priority])

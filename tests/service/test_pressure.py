@@ -4,6 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 
 from skydew.ranking.sample import sample_search
 from tests.pictures import encoded, raster
@@ -90,13 +91,14 @@ def test_long_rankings_and_large_bodies_go_to_a_process_that_is_already_running(
         (bulk,) = service.processes("bulk")
 
         def workers():
-            """Threads at the bulk priority start when the first large request comes."""
-            return [each for each in bulk.threads() if os.getpriority(os.PRIO_PROCESS, each.id) >= bulk.nice() + 14]
+            """Threads at the bulk priority. Those that compute start when the first large request comes."""
+            low = psutil.Process(service.process.pid).nice() + 14
+            return {each.id for each in bulk.threads() if os.getpriority(os.PRIO_PROCESS, each.id) >= low}
 
         service.post("/rank", json=sample_search(1000))
-        assert not workers()
+        assert workers() == {bulk.pid}, "its event loop gives way to the fronts too"
         service.post("/rank", json=sample_search(1001))
-        assert workers()
+        assert workers() > {bulk.pid}
         search = sample_search(5000) | {"search_id": "s"}
         assert service.post("/rank", json=search).json() == ranker.rank(search).to_dict()
         zeros = b'{"candidates": [' + b"0," * 1_000_000 + b"0]}"
