@@ -63,7 +63,7 @@ _MIXED = {
     "borrowing": "policy.MOST_BORROWED=0",
 }
 _OVERLOAD = {"the room in overload": "policy.OVERLOAD_ROOM=1", "the pace": "pace.MEMORY_SECONDS=0"}
-_FLOOD = {"unread time": "policy.UNREAD_SECONDS=math.inf", "the throttle": "refusals.BUSY_SHARE=math.inf"}
+_FLOOD = {"the throttle": "refusals.BUSY_SHARE=math.inf"}
 _SCENES = {"the core that is kept free": "turns.QUIET_SECONDS=0", "turns": "turns.Turns.take=lambda *_: True"}
 
 
@@ -121,7 +121,7 @@ def overload(tiles: Path | None = None, rate: float = 300, seconds: float = 5, p
 
 @app.command("flood")
 def flooded(connections: int = 500, seconds: int = 4, patch: list[str] | None = None) -> None:
-    """Unread time and the throttle, where clients retry at once and the event loops are the limit."""
+    """The throttle, where clients retry at once and the event loops are the limit."""
     with copied_models() as models:
         empty_the_graph(models / "detector")
         (tile := models / "tile.jpg").write_bytes(small_tile())

@@ -26,11 +26,6 @@ OVERLOAD_REFUSALS = 4
 OVERLOAD_SECONDS = 0.25
 OVERLOAD_ROOM = 0.5
 
-# When the event loop is the limit, requests queue in the kernel while workers are free. It is behind once every
-# request, for longer than a single stall lasts, has lain unread for a while.
-UNREAD_SECONDS = 0.006
-BEHIND_SECONDS = 0.1
-
 # A connection stays with one front, so a front may borrow this many idle workers for each of its own.
 MOST_BORROWED = 1
 
@@ -64,7 +59,6 @@ class Policy:
         self.queued: dict[Priority, deque[Task]] = {priority: deque() for priority in Priority}
         self.running: list[Task] = []
         self._refusals = deque([-math.inf], OVERLOAD_REFUSALS)
-        self._behind_since = math.inf
         self._other_work_moved = -math.inf
         self._load = 0.0
         self._load_updated = 0.0
@@ -129,23 +123,18 @@ class Policy:
             task.pace.record(now, (now - task.started) / task.costs[task.size])
 
     def _would_be_late(self, task: Task, now: float, elsewhere: Elsewhere) -> bool:
-        overloaded = self._is_overloaded(now)
-        lay_unread = task.priority is Priority.ONLINE and task.unread > UNREAD_SECONDS
-        if task.priority is Priority.ONLINE:
-            self._behind_since = min(self._behind_since, now) if lay_unread else math.inf
-        counts_unread = overloaded or now - self._behind_since > BEHIND_SECONDS
-
         ahead = [each for priority in Priority if priority <= task.priority for each in self.queued[priority]]
-        starts_at_once = len(ahead) < self._free_workers(task.priority, now, elsewhere)
-        if starts_at_once and not (lay_unread and counts_unread):
+        if len(ahead) < self._free_workers(task.priority, now, elsewhere):
             return False
 
         running = [each for each in self.running if each.priority <= task.priority]
         work_ahead = sum(each.expected for each in ahead) + sum(_time_left(each, now) for each in running)
         wait = work_ahead / max(self.workers, len(running))
-        spent = now - task.arrived - (0 if counts_unread else task.unread)
-        room = OVERLOAD_ROOM if overloaded else 1
-        return spent + wait + task.expected > room * task.allowed
+        finish = now - task.arrived + wait + task.expected
+        if self._is_overloaded(now):
+            return finish > OVERLOAD_ROOM * task.allowed
+        # Time that it lay unread is most likely a passing stall, for which nothing should be refused.
+        return finish - task.unread > task.allowed
 
     def _load_at(self, now: float) -> float:
         """Give the share of the workers that recent online requests would need at their lightest, refused or not."""

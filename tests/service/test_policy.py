@@ -50,13 +50,11 @@ def test_admission_keeps_a_margin_only_just_after_several_refusals(refusals, lat
     assert admitted(policy, tile(later, costs=[0.002]), tile(later), now=later) == [True, verdict]
 
 
-def test_time_lost_unread_counts_once_a_process_stays_behind():
-    policy, verdicts = Policy(1, 100), []
-    for now, unread in ((0, 0.05), (0.06, 0.05), (0.12, 0.05), (0.13, 0), (0.14, 0.05)):
-        verdicts += admitted(policy, tile(now, unread=unread), now=now)
-        for task in started(policy, now):
-            policy.finish(task, now + 0.008)
-    assert verdicts == [True, True, False, True, True]
+@pytest.mark.parametrize(("refusals", "verdict"), [(0, True), (4, False)])
+def test_time_lost_unread_counts_only_in_overload(refusals, verdict):
+    policy = Policy(1, 100)
+    admitted(policy, tile(costs=[0.002]), *(tile(allowed=0.001) for _ in range(refusals)))
+    assert admitted(policy, tile(costs=[0.002], unread=0.05)) == [verdict]
 
 
 def test_the_whole_services_queue_is_capped_and_online_work_has_its_own_room():
