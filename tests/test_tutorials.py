@@ -71,8 +71,9 @@ def test_detect_audit_train_and_compare(tmp_path):
     assert f"has {true} tanks" in (ROOT / "docs/tutorials/count.md").read_text()
     detected, _, low, high = map(int, re.findall(r"\d+", printed("audit audit.gpkg").splitlines()[1])[:4])
     assert detected < low <= true <= high
+    assert re.search(r"'Beyond': storage_tank +- +nothing to go by", printed("audit audit.gpkg"))
     assert float(re.search(r"recall .*\(([-+][\d.]+) to", printed("--against"))[1]) > 0
-    west, east, beyond = csv.DictReader((tmp_path / "counts.csv").read_text().splitlines())
+    west, east, beyond = csv.DictReader((tmp_path / "new-counts.csv").read_text().splitlines())
     assert int(west["storage_tank"]) + int(east["storage_tank"]) == pytest.approx(true, rel=0.1)
     assert (beyond["storage_tank"], beyond["covered"]) == ("", "0.0")
 

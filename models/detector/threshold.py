@@ -67,7 +67,7 @@ def choose_threshold(scores: Scores, purpose: Purpose = "auto", given: float | N
     lines = [f"Default score threshold, as given: {value:g}"]
     if given is None:
         lines = [f"Default score threshold, at {_REASONS[purpose]}: {value:g} (95% interval {least:.2f} to {most:.2f})"]
-    lines.append(f"By {labelled:,} validation objects, a count at it is {low:.0%} to {high:.0%} of the truth.")
+    lines.append(f"On {labelled:,} validation objects, this threshold counts {low:.0%} to {high:.0%} of the truth.")
     if labelled < _ENOUGH_FOR_F1:
         lines.append("That is few objects. Check counts with `skydew audit`, or set --score-threshold.")
     return Threshold(value, "\n".join(lines))

@@ -20,10 +20,22 @@ _FEWEST_CELLS = 2
 
 def _shown(row: dict[str, Any]) -> dict[str, str]:
     shown = {"detected": f"{row['detected']:,}", "corrected": "too few cells", "95% interval": "-"}
+    if not row["detected"] and not row["cells"]:
+        # That ground may never have been searched, so 0 could mislead.
+        shown |= {"detected": "-", "corrected": "nothing to go by"}
     if row["total"] is not None:
         shown |= {"corrected": f"{row['total']:,}", "95% interval": f"{row['low']:,} to {row['high']:,}"}
     shown |= {name: f"{row[name]:.2f}" for name in ("precision", "recall") if row.get(name) is not None}
     return shown | {"cells": str(row["cells"])}
+
+
+def _titles(polygons: "Layer") -> list[str]:
+    """Each polygon's number, with its first text field, which is usually its name."""
+    titles = [f"feature {number}" for number in polygons.ids]
+    names = next((values for values in polygons.fields.values() if values.dtype == object), None)
+    if names is None:
+        return titles
+    return [f"{title}, {name!r:.40}" if name else title for title, name in zip(titles, names, strict=True)]
 
 
 def _write_polygons(report: "Report", polygons: "Layer", output: Path) -> None:
@@ -64,9 +76,10 @@ def _report(path: Path, count_by: Path | None, output: Path | None, as_json: boo
         return
     print_table({name: _shown(row) for name, row in report.totals().items()})
     print(f"From {report.checked} checked cells, of {report.drawn} that were drawn at random.")
-    if by_feature:
+    if polygons and rows:
+        titled = zip(_titles(polygons), rows, strict=True)
         print()
-        print_table({f"feature {n}: {name}": _shown(own) for n, row in by_feature.items() for name, own in row.items()})
+        print_table({f"{title}: {name}": _shown(own) for title, row in titled for name, own in row.items()})
     for warning in report.warnings:
         print(f"warning: {warning}", file=sys.stderr)
 

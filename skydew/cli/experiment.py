@@ -46,6 +46,8 @@ def _interval(lift: dict[str, float] | None) -> str:
 
 
 def _show_phase(phase: dict[str, Any]) -> None:
+    from skydew.ranking.experiment import MISMATCH_BELOW
+
     shares, arms = phase["shares"], phase["models"]
     print(f"From {phase['from']} to {phase['to']}:\n")
     counts = ("users", "searches", "clicks", "bookings")
@@ -58,7 +60,9 @@ def _show_phase(phase: dict[str, Any]) -> None:
     if not (split := phase["split"]):
         print("\nThe journal does not say which shares were in force, so the split is not checked; give --shares.")
     elif split["matches"]:
-        print(f"\nThe split of users matches the shares (p = {split['p_value']:.2g}).")
+        print(
+            f"\nThe split of users matches the shares (p = {split['p_value']:.2g}; under {MISMATCH_BELOW} would not)."
+        )
     else:
         print(f"\nWARNING: the split of users does not match the shares (p = {split['p_value']:.2g}).")
         print("One model's users are being lost or misrouted, so the lifts mean nothing until that is mended.")
