@@ -68,10 +68,10 @@ def _report(path: Path, count_by: Path | None, output: Path | None, as_json: boo
     if polygons and output:
         _write_polygons(report, polygons, output)
     rows = report.by_polygon(polygons) if polygons and not output else []
-    by_feature = dict(zip(polygons.ids.tolist(), rows, strict=False)) if polygons else {}
     if as_json:
         counted = {"checked": report.checked, "drawn": report.drawn, "classes": report.totals()}
-        listed = [{"feature": feature, "classes": row} for feature, row in by_feature.items()]
+        features = polygons.ids.tolist() if polygons else []
+        listed = [{"feature": feature, "classes": row} for feature, row in zip(features, rows, strict=False)]
         write_json(counted | {"polygons": listed, "warnings": report.warnings}, indent=True)
         return
     print_table({name: _shown(row) for name, row in report.totals().items()})
