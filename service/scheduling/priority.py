@@ -17,7 +17,7 @@ class Priority(IntEnum):
     """Scenes, long rankings and shadows. They run in the bulk process."""
 
 
-# Even online work is below the event loops, or finished answers would wait for a worker's time slice to end.
+# Even online work is below a front's event loop, or finished answers would wait for a worker's time slice to end.
 NICENESS = {Priority.ONLINE: 4, Priority.PATIENT: 9, Priority.BULK: 14}
 _NICENESS_AT_START = os.nice(0)
 
