@@ -103,8 +103,8 @@ def run_ends(counts: Sequence[float], length: int) -> NDArray[np.float64]:
 
 
 def tidied(name: str) -> str:
-    """A class's name, with one encoding of accents and plain spaces."""
-    return " ".join(unicodedata.normalize("NFC", name).split())
+    """A class's name, with one encoding of accents and plain spaces. Fixed-width exports pad with NULs."""
+    return " ".join(unicodedata.normalize("NFC", name).replace("\0", " ").split())
 
 
 def _folded(name: str) -> str:

@@ -1,6 +1,7 @@
 """DeepForest's CSV: a row for each object, with its image, its box or outline in pixels, and its label."""
 
 import csv
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -11,12 +12,22 @@ from skydew.models.detector.labels.collector import Collector, Label, enclosing,
 from skydew.models.detector.labels.dataset import LabelledSet
 
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
+_IN_THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
+
+
+def _box(cells: list[str], where: str, decimal: str) -> list[float]:
+    """1.200 to 1.400 is most likely 200 pixels, with a thousands separator, and not a fifth of one."""
+    box = numbers((cell.replace(decimal, ".") for cell in cells), where)
+    for start, end in ((0, 2), (1, 3)):
+        if box[end] - box[start] < 1 and _IN_THOUSANDS.fullmatch(cells[end]):
+            raise InvalidValueError(f"{where}: {cells[end]!r} seems to have a thousands separator; save it without")
+    return box
 
 
 def _label(row: dict[str, str], where: str, decimal: str) -> Label:
-    sides = [row.get(side, "").replace(decimal, ".") for side in _SIDES]
+    sides = [row.get(side, "") for side in _SIDES]
     if any(sides) or (row["label"] and not row.get("geometry")):
-        return Label(where, row["label"], numbers(sides, where))
+        return Label(where, row["label"], _box(sides, where, decimal))
     if not row.get("geometry"):
         return Label(where, "", (0, 0, 0, 0))
     shape = shapely.from_wkt(row["geometry"], on_invalid="ignore")
@@ -28,7 +39,7 @@ def _label(row: dict[str, str], where: str, decimal: str) -> Label:
 
 def read_deepforest(path: Path, collector: Collector) -> LabelledSet:
     """A box of four zeros, or a row with nothing but the image, says that an image has no objects."""
-    lines = read_text(path).splitlines()
+    lines = read_text(path).splitlines(keepends=True)
     first = next((index for index, line in enumerate(lines) if "image_path" in line.lower()), len(lines))
     reader = csv.reader(lines[first:], delimiter=max(",;\t|", key="".join(lines[first : first + 1]).count))
     header = [name.strip().lower() for name in next(reader, [])]

@@ -144,9 +144,23 @@ def test_deepforest_boxes(read, text):
     assert_objects(read("trees.csv", {"trees.csv": text}), "upright")
 
 
-def test_a_thousands_separator_is_no_decimal_comma(read):
-    with pytest.raises(InvalidValueError, match=r"a.csv:2: '1,020'"):
-        read("a.csv", {"a.csv": 'image_path,xmin,ymin,xmax,ymax,label\na.tif,1,1,"1,020",9,ship'})
+@pytest.mark.parametrize(
+    ("row", "cell"),
+    [
+        ('a.tif,1,1,"1,020",9,ship', "1,020"),
+        ("a.tif;1.200;1;1.400;9;ship", "1.400"),
+        ("a.tif;1;900;9;1,020;a", "1,020"),
+    ],
+)
+def test_a_thousands_separator_is_no_decimal_mark(read, row, cell):
+    header = "image_path,xmin,ymin,xmax,ymax,label".replace(",", row[5])
+    with pytest.raises(InvalidValueError, match=f"a.csv:2: '{cell}'"):
+        read("a.csv", {"a.csv": f"{header}\n{row}"})
+
+
+def test_padding_and_a_line_break_make_no_further_class(read):
+    rows = "".join(f'a.tif,1,1,9,9,"{name}"\n' for name in ("oak tree", "oak\ntree", "oak tree\0\0"))
+    assert read("a.csv", {"a.csv": f"image_path,xmin,ymin,xmax,ymax,label\n{rows}"}).classes == ["oak tree"]
 
 
 def runs(mask):
