@@ -28,8 +28,12 @@ def release_free_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
+def collect_rarely() -> None:
+    """Call it before the large imports, which make many objects and little garbage."""
+    gc.set_threshold(20_000, 10, 10)
+
+
 def shorten_collections() -> None:
     """Call it once all is loaded. A full collection would walk every object made at import: tens of milliseconds."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000, 10, 10)

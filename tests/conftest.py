@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from skydew import Detector, Ranker
+from skydew.allocator import collect_rarely
 from skydew.cores import usable_cores
 from skydew.detection.sample import sample_tile
 from tests.serving import Service
@@ -13,6 +14,7 @@ from tests.serving import Service
 if workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "0")):
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, usable_cores() // workers)))
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+collect_rarely()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -42,5 +44,5 @@ def tile():
 
 @pytest.fixture(scope="session")
 def service():
-    with Service() as running:
+    with Service(fronts=2) as running:
         yield running

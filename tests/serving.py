@@ -24,6 +24,8 @@ ROOT = Path(__file__).parents[1]
 SKYDEW = (sys.executable, "-m", "skydew")
 UV = (sys.executable, "-m", "uv")
 PRETRAINED = ROOT / "models" / "pretrained"
+# The deadline is long, so that a slow machine sheds nothing. A front takes seconds to start, so tests ask for more.
+SETTINGS = {"host": "127.0.0.1", "port": 0, "deadline_ms": 60_000, "drain_seconds": 0, "workers": 2, "fronts": 1}
 
 
 def tool(name):
@@ -85,10 +87,10 @@ def problem(response, status, code):
 
 
 class Service(httpx.Client):
-    """Its deadline is long unless a test sets one, so that a slow machine sheds nothing."""
+    """`skydew serve`, and a client of it."""
 
     def __init__(self, command=(*SKYDEW, "serve"), cwd=None, variables=(), **settings):
-        settings = {"host": "127.0.0.1", "port": 0, "deadline_ms": 60_000, "drain_seconds": 0, "workers": 2} | settings
+        settings = SETTINGS | settings
         variables = dict(variables) | {f"SKYDEW_{name.upper()}": str(value) for name, value in settings.items()}
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")

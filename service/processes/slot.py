@@ -19,6 +19,10 @@ from skydew.service.processes.messages import Drain, ListKinds, Load, ModelInfo,
 from skydew.service.served.routing import Routing
 
 _log = logging.getLogger(__name__)
+_CHILD_PROGRAM = (
+    "from skydew.allocator import collect_rarely; collect_rarely(); "
+    "from skydew.service.processes.child import main; main()"
+)
 _POLL_SECONDS = 0.05
 # Without a heartbeat for this long, a child has hung. A long call into a library can hold the interpreter, and in the
 # bulk process that call also waits for every busier one.
@@ -50,7 +54,7 @@ class ChildProcess:
             setup = setup._replace(inbox=inbox.fileno())
             self._process = subprocess.Popen(
                 # The role is on the command line only for `ps` to show.
-                [sys.executable, "-P", "-c", "from skydew.service.processes.child import main; main()", setup.role],
+                [sys.executable, "-P", "-c", _CHILD_PROGRAM, setup.role],
                 stdin=subprocess.PIPE,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
                 pass_fds=(setup.gauges, setup.listener, setup.supervisor, setup.bulk, setup.inbox),

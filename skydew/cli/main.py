@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from skydew.allocator import collect_rarely
 from skydew.cli import auditing, detecting, evaluating, experiment, ranking, samples, serving, starting, training
 from skydew.errors import SkydewError
 
@@ -55,6 +56,7 @@ app.command("import")(starting.import_model)
 
 
 def main() -> None:
+    collect_rarely()
     logging.basicConfig(format="%(message)s")
     try:
         app(prog_name="skydew")

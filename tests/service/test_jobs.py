@@ -31,7 +31,7 @@ def folder(tmp_path_factory, tile):
 def jobs(folder):
     """Its limit on `/detect` is below the size of any scene here."""
     settings = {"job_sources": folder / "imagery", "api_key": "k", "max_detect_bytes": 1000, "max_queued_bytes": 9999}
-    with Service(jobs=folder / "jobs", **settings) as service:
+    with Service(jobs=folder / "jobs", fronts=2, **settings) as service:
         service.headers["Authorization"] = "Bearer k"
         yield service
 

@@ -19,7 +19,7 @@ def test_what_was_shown_and_clicked_survives_a_kill(tmp_path):
     (models / "ranker").symlink_to(PRETRAINED / "ranker")
     add_trial(models, "ranker")
     route(models, 'rank.shadow = "next-ranker"')
-    with Service(models=models, journal=tmp_path / "journal", explore_share=0.5) as service:
+    with Service(models=models, journal=tmp_path / "journal", explore_share=0.5, fronts=2) as service:
 
         def tell(search_id, offer, event):
             return service.post("/feedback", json=[{"search_id": search_id, "id": offer, "event": event}] * 2)
@@ -75,7 +75,7 @@ def test_a_canary_is_read_and_a_user_forgotten_while_the_service_runs(tmp_path, 
     (models / "places.toml").write_text('warm = ["TH", "ID"]')
     journal, search = tmp_path / "journal", sample_search(8) | {"query": {"destinations": ["warm"]}}
     monkeypatch.setenv("SKYDEW_JOURNAL_SECRET", "key")
-    with Service(models=models, journal=journal, journal_secret="key", explore_share=0.5) as service:
+    with Service(models=models, journal=journal, journal_secret="key", explore_share=0.5, fronts=2) as service:
 
         def rank(**fields):
             return service.post("/rank", json=search | fields).raise_for_status().json()

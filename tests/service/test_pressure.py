@@ -57,7 +57,7 @@ def test_a_client_that_leaves_is_noticed_whatever_the_size_of_its_last_piece():
 
 
 def test_bytes_are_capped_and_a_stalled_upload_gets_408(tile):
-    with Service(max_queued_bytes=4 << 20, upload_timeout_seconds=3) as service:
+    with Service(max_queued_bytes=4 << 20, upload_timeout_seconds=3, fronts=2) as service:
         with service.start_post("/detect", bytes(3 << 20), length=4 << 20) as stalled:
             until(lambda: service.metric("skydew_queued_bytes") == 3 << 20)
             assert "MAX_QUEUED_BYTES" in problem(service.post("/detect", content=bytes(2 << 20)), 503, "overloaded")

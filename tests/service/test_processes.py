@@ -78,7 +78,7 @@ def test_connections_are_spread_and_the_metrics_cover_every_process():
 
 
 def test_sigterm_ends_despite_a_stopped_process_and_a_client_that_does_not_read():
-    with Service(upload_timeout_seconds=1, shutdown_seconds=600) as service, socket.socket() as deaf:
+    with Service(upload_timeout_seconds=1, shutdown_seconds=600, fronts=2) as service, socket.socket() as deaf:
         service.processes("front")[0].send_signal(signal.SIGSTOP)
         deaf.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
         deaf.connect(("127.0.0.1", service.port))

@@ -133,7 +133,7 @@ def test_request_ids_timing_and_logs(service):
 
 
 def test_metrics_and_the_objective_count_only_eligible_requests(tile):
-    with Service(workers=3) as service:
+    with Service(workers=3, fronts=2) as service:
         service.post("/detect", content=tile)
         service.post("/detect", content=encoded(decoded(tile)))
         service.post("/detect", content=tile, headers={"X-Deadline-Ms": "31"})

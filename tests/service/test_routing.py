@@ -37,7 +37,7 @@ def test_keys_follow_the_shares_and_keep_a_model_whose_share_grows():
 
 
 def test_a_canary_goes_out_and_back_and_loses_no_request(models, tile):
-    with Service(models=models, reload_seconds=0.05) as service, steady_load(service.url, tile):
+    with Service(models=models, reload_seconds=0.05, fronts=2) as service, steady_load(service.url, tile):
 
         def version(user=None, count=3, query="", **headers):
             search = sample_search(count) | {"user": {"id": user}}

@@ -44,7 +44,7 @@ def rewrite(bundle, **changes):
 
 def test_twenty_swaps_and_bad_bundles_lose_no_request(tmp_path, tile):
     models = shutil.copytree(PRETRAINED, tmp_path / "models")
-    with Service(models=models, reload_seconds=0.05) as service, steady_load(service.url, tile):
+    with Service(models=models, reload_seconds=0.05, fronts=2) as service, steady_load(service.url, tile):
 
         def version(task):
             return service.get("/models").json()[task]["version"]
