@@ -112,5 +112,6 @@ def simulate(
     shown = tqdm(made, total=exact + fuzzy, delay=1, disable=None)
     if log.lower().startswith(("http://", "https://")):
         audience.visit_service(log, shown, seed, os.environ.get("SKYDEW_API_KEY"))
+        print(f"Sent {exact + fuzzy:,} simulated searches, and their clicks and bookings.", file=sys.stderr)
     else:
         write_log((each.search for each in shown), Path(log))

@@ -46,6 +46,9 @@ class Console:
         self._plans_shown.add(scales)
         at = f"at {plan.resolution:.3g} m a pixel" if plan.resolution else "at an unknown resolution"
         work = plan.work(header.width * header.height)
+        if scales == (1,) and work == 1:
+            self.say(f"{image}: {at}, the scale is 1")
+            return
         self.say(f"{image}: {at}, these scales take {work:.2g} times the work of --scale 1:")
         by_scale: dict[float, set[int]] = {}
         for search in plan.searches:
