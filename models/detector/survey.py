@@ -17,6 +17,10 @@ _SHORTEST, _LONGEST = 12, 160
 # Above this, a 512 px tile misses the budget on common processors.
 FASTEST_SCALE = 0.75
 _LEAST_STEPS, _MOST_STEPS, _STEPS_PER_OBJECT = 400, 3000, 1.5
+# A model that saw only sharp crops fails on imagery that is coarser than its own.
+_BLURRED_SHARE = 0.4
+# Among fewer, the held-out objects would pick a checkpoint by chance, so the last is kept.
+_OBJECTS_TO_CHOOSE_BY = 250
 # A network that does not start from the shipped one has its shape, so that it is as fast, but trains longer.
 _SHIPPED_SHAPE = {
     "widths": [32, 64, 128, 192],
@@ -52,7 +56,8 @@ def _lengths(labels: LabelledSet) -> tuple[Floats, Floats]:
 
 def describe(labels: LabelledSet) -> Iterator[str]:
     (classes, lengths), resolution = _lengths(labels), ground_resolution(labels.images)
-    yield f"Images: {len(labels.images):,}" + (f", at {resolution:g} m a pixel" if resolution else "")
+    files = {image.path for image in labels.images}
+    yield f"Images: {len(files):,}" + (f", at {resolution:g} m a pixel" if resolution else "")
     for index, name in enumerate(labels.classes):
         if len(own := lengths[classes == index]):
             short, middle, long = np.percentile(own, (10, 50, 90))
@@ -69,7 +74,7 @@ def suited_settings(labels: LabelledSet | None, start: Start = "default") -> dic
         steps = int(np.clip(round(_STEPS_PER_OBJECT * len(lengths), -2), _LEAST_STEPS, _MOST_STEPS))
     scale = _SHIPPED_SCALE if lengths is None else choose_scale(lengths)
     crop = 224 if lengths is not None and np.percentile(lengths, 90) * scale < _LONGEST / 2 else 320
-    settings: dict[str, Any] = {"augmentation": {"crop": crop}, "training": {"batch_size": 8}}
+    settings: dict[str, Any] = {"augmentation": {"crop": crop, "blur": _BLURRED_SHARE}, "training": {"batch_size": 8}}
     if start == "default":
         settings["start_from"] = "default"
         settings["network"] = dict.fromkeys(Architecture.model_fields) | {"input_scale": scale}
@@ -77,5 +82,6 @@ def suited_settings(labels: LabelledSet | None, start: Start = "default") -> dic
         steps *= AFRESH_STEPS
         settings["network"] = _SHIPPED_SHAPE | {"input_scale": scale, "pretrained": start == "imagenet"}
         settings["training"] |= {"optimizer": "muon", "learning_rate": 3e-3}
-    settings["training"] |= {"steps": steps, "validate_every": steps // 4}
+    has_few_objects = lengths is not None and len(lengths) < _OBJECTS_TO_CHOOSE_BY
+    settings["training"] |= {"steps": steps, "validate_every": steps if has_few_objects else steps // 4}
     return settings

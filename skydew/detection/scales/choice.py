@@ -34,9 +34,12 @@ class Need(NamedTuple):
     lengths: Range = ANY_LENGTH
 
 
-def need_of_resolution(label: int, trained_at: float, resolution: float) -> Need:
-    """Resample to the resolution that a class was learnt at."""
+def need_of_resolution(label: int, trained_at: float, resolution: float, enlargement: float = 1) -> Need:
+    """Resample to the resolution that a class was learnt at, enlarged by as much as suits the model."""
     scale = resolution / trained_at
+    # An image of that resolution is left as it is, since the threshold was chosen on such images.
+    if not 1 / _RESOLUTION_TOLERANCE <= scale <= _RESOLUTION_TOLERANCE:
+        scale *= enlargement
     return Need(label, (scale / _RESOLUTION_TOLERANCE, scale * _RESOLUTION_TOLERANCE))
 
 
@@ -52,7 +55,7 @@ def needs_of(size: ClassSize, metres: Range, resolution: float) -> list[Need]:
     if not can_be_restored and shortest_seen(size, resolution) > max(middle(metres), metres[1] / 2):
         return []
     if size.resolution:
-        return [need_of_resolution(size.label, size.resolution, resolution)]
+        return [need_of_resolution(size.label, size.resolution, resolution, size.enlargement)]
     least, most = size.working
     shortest = max(metres[0], shortest_seen(size, resolution)) / resolution
     longest = metres[1] / resolution

@@ -9,6 +9,8 @@ from skydew.detection.objects.search import Range
 
 # Training zooms its crops by about this much. It widens the labels' lengths where no working range was measured.
 _TRAINING_ZOOM = 1.3
+# It stays inside that zoom, and the work stays under one and a half times.
+_MOST_ENLARGEMENT = 1.2
 
 
 def middle(span: Range) -> float:
@@ -26,12 +28,21 @@ class ClassSize(NamedTuple):
     metres: Range | None
     """Its usual lengths on the ground."""
     resolution: float | None
-    """The metres a pixel at which it is best searched, where that is known to be one value."""
+    """The metres a pixel at which it was learnt, where that is known to be one value."""
+    enlargement: float = 1.0
+    """How much larger than it was learnt the model finds it best."""
+
+
+def _enlargement(learnt: Range, working: Range) -> float:
+    """The least that brings the learnt lengths into the working range, or that centres them if they do not fit."""
+    wanted = min(working[0] / learnt[0], middle(working) / middle(learnt))
+    return min(max(wanted, 1.0), _MOST_ENLARGEMENT)
 
 
 def _class_size(label: int, name: str, sizes: ObjectSizes) -> ClassSize:
     if sizes.working:
-        return ClassSize(label, name, sizes.working, sizes.metres, sizes.resolution)
+        enlargement = _enlargement(sizes.pixels, sizes.working)
+        return ClassSize(label, name, sizes.working, sizes.metres, sizes.resolution, enlargement)
     # Earlier releases measured no working range, so only the labels' typical length is trusted.
     working = sizes.pixels[0] / _TRAINING_ZOOM, sizes.pixels[1] * _TRAINING_ZOOM
     typical = middle(sizes.metres) / middle(sizes.pixels) if sizes.metres else None

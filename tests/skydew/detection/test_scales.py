@@ -83,7 +83,7 @@ def test_a_given_scale_names_each_class_that_it_cannot_see():
 @pytest.mark.parametrize(
     "own",
     [
-        planner({"tree": {"pixels": [20, 60], "metres": [2, 6], "working": [30, 50], "resolution": 0.1}}),
+        planner({"tree": {"pixels": [20, 60], "metres": [2, 6], "working": [20, 50], "resolution": 0.1}}),
         planner({"tree": {"pixels": [20, 60], "metres": [2, 6]}}),
         planner(None, ["tree"], ground_resolution=0.1),
     ],
@@ -91,6 +91,22 @@ def test_a_given_scale_names_each_class_that_it_cannot_see():
 )
 def test_a_bundle_of_one_resolution_resamples_to_it(own):
     assert [planned(metres, own).scales for metres in (0.033, 0.1, 0.105, 0.15, 0.3)] == [[0.33], [1], [1], [1.5], [3]]
+
+
+@pytest.mark.parametrize(
+    ("working", "scales"),
+    [([10, 200], [0.5, 1, 2, 3]), ([22, 200], [0.55, 1, 2.2, 3]), ([42, 72], [0.6, 1, 2.4, 3])],
+    ids=["in range", "a tenth short", "far short"],
+)
+def test_resampling_also_lifts_short_objects_into_the_working_range_by_at_most_a_fifth(working, scales):
+    own = planner({"tree": {"pixels": [20, 60], "metres": [2, 6], "working": working, "resolution": 0.1}})
+    assert [planned(metres, own).scales for metres in (0.05, 0.1, 0.2, 0.3)] == [[each] for each in scales]
+
+
+def test_classes_of_one_resolution_share_a_scale_whatever_their_working_ranges():
+    sizes = {"pixels": [20, 60], "metres": [2, 6], "resolution": 0.1}
+    own = planner({"tree": sizes | {"working": [42, 72]}, "bush": sizes | {"working": [5, 30]}})
+    assert planned(0.2, own).scales == [2.2]
 
 
 def test_without_a_resolution_the_default_is_1_and_auto_tries_three():
