@@ -30,7 +30,7 @@ def test_a_listed_origin_gets_detections_and_another_is_refused(browser, tmp_pat
     with FileServer(tmp_path) as listed, FileServer(tmp_path) as other:  # noqa: SIM117
         with Service(cors_origins=f"https://maps.example.org, {listed.url}/", api_key="k", workers=1) as service:
             assert tally(each["properties"] for each in features(listed)) == ON_THE_TILE
-            with pytest.raises(Error, match="Failed to fetch|NetworkError"):
+            with pytest.raises(Error, match=r"Failed to fetch|NetworkError"):
                 features(other)
             refused = service.post("/detect", content=tile, headers={"Origin": listed.url})
     assert (refused.status_code, refused.headers["access-control-allow-origin"]) == (401, listed.url)
