@@ -20,7 +20,7 @@ serve: install
 	$(BIN)/skydew serve $(ARGS)
 
 test: install-all
-	$(PYTEST) --dist loadfile $(ARGS)
+	$(PYTEST) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # The longer measurements of the shipped models. They need the real data.
 test-figures: install-all
@@ -28,7 +28,7 @@ test-figures: install-all
 
 # The wheel, a git URL, the Dockerfile's commands, the GPU wheel and the lowest versions, each in a new environment.
 test-install: install-all
-	$(PYTEST) --dist worksteal -m install $(ARGS)
+	$(PYTEST) --dist worksteal -m install tests/deploy $(ARGS)
 
 lint: install-all
 	$(BIN)/ruff check .

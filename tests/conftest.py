@@ -19,6 +19,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The files beside this one are the longest. They go first, so that no core idles at the end."""
+    items.sort(key=lambda item: item.path.parent != Path(__file__).parent)
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = Path(os.environ.get("SKYDEW_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from time import perf_counter
+from time import perf_counter, thread_time
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -19,7 +19,9 @@ from skydew.service.settings import Settings
 from skydew.service.task import Task
 from skydew.stages import Stages
 
-_WARM_UP_REQUESTS = 8
+_FEWEST_WARM_UP_ROUNDS, _MOST_WARM_UP_ROUNDS = 3, 8
+# Of the thread's own time, so a slow processor ends early and a busy one does not.
+_WARM_UP_SECONDS = 0.3
 
 
 class TensorSpec(NamedTuple):
@@ -116,17 +118,23 @@ class ServedModel(ABC):
             "warm_up_ms_by_size": milliseconds,
         }
 
+    def _time(self, request: Request, size: Size) -> float:
+        start = perf_counter()
+        task = self.prepare(request)
+        task.compute(size, map, Stages())
+        task.close()
+        return perf_counter() - start
+
     def _warm_up(self) -> dict[Size, float]:
         """Time each size. They alternate and the best time counts, so that other load cannot distort their ratio."""
         costs = dict.fromkeys(self.graphs, math.inf)
         try:
             request = Request("warm-up", f"/{self.endpoint}", arrived=0, body=self.reference_body())
-            for size in list(self.graphs) * _WARM_UP_REQUESTS:
-                start = perf_counter()
-                task = self.prepare(request)
-                task.compute(size, map, Stages())
-                task.close()
-                costs[size] = min(costs[size], perf_counter() - start)
+            enough = thread_time() + _WARM_UP_SECONDS
+            for done in range(_MOST_WARM_UP_ROUNDS):
+                if done >= _FEWEST_WARM_UP_ROUNDS and thread_time() > enough:
+                    break
+                costs = {size: min(cost, self._time(request, size)) for size, cost in costs.items()}
         except Exception as error:  # ONNX Runtime's exceptions share no other base.
             raise BundleError(f"the {self.kind} fails on the reference request: {error}") from error
         return costs

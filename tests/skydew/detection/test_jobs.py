@@ -35,7 +35,7 @@ def archive(tmp_path_factory, pixels):
     folder = tmp_path_factory.mktemp("archive")
     for index in range(100):
         (folder / f"{index:03}.jpg").write_bytes(encoded(pixels[index : index + 512, :512], "JPEG"))
-    (folder / "scene.tif").write_bytes(raster(np.tile(pixels, (3, 3, 1)), tiled=True))
+    (folder / "scene.tif").write_bytes(raster(np.tile(pixels, (2, 2, 1)), tiled=True))
     return folder, skydew("detect", folder).stdout
 
 

@@ -64,7 +64,8 @@ def test_merging_100_000_boxes():
     corners = np.array([(x, y, x + 40, y + 40) for x in starts for y in starts])
     grid, per_tile = cut(15_850, 15_850, 640, 128), []
     for tile in (tile for row in grid for tile in row):
-        seen = corners.clip(tile[:2] * 2, tile[2:] * 2)
+        first, last = starts.searchsorted((tile[0] - 40, tile[2])) * len(starts)
+        seen = corners[first:last].clip(tile[:2] * 2, tile[2:] * 2)
         seen = seen[(seen[:, 2:] - seen[:, :2] > 3).all(axis=1)]
         per_tile.append(Boxes(seen, np.full(len(seen), 0.9), np.zeros(len(seen), np.int64)))
     assert sorted(merge(grid, per_tile, 128).corners.tolist()) == corners.tolist()
