@@ -4,7 +4,7 @@ import re
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +15,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader, MemoryFile
 
 from skydew.detection.imagery import access, remote
+from skydew.detection.imagery.vrt_reads import REMEMBERED_SOURCES, SilentFailureError
 from skydew.errors import InvalidValueError, MalformedInputError, SkydewError, UnsupportedImageError
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -95,26 +96,36 @@ class Handles:
 
     def _attempt(self, work: Callable[[DatasetReader], _Result]) -> _Result:
         with self._lock:
-            dataset = self._idle.pop() if self._idle else None
             self._busy += 1
         try:
-            with rasterio.Env(**self._settings):
-                try:
-                    if dataset is None:
-                        dataset = self._open_checked()
-                    return work(dataset)
-                except (RasterioError, CPLE_BaseError, UnicodeError) as error:
-                    # A handle that has failed may take what it could not read for empty.
-                    if dataset is not None:
-                        dataset.close()
-                    raise self._fault(error) from error
+            # A handle that has failed may take what it could not read for empty, so it is closed.
+            # That comes last, so that the next handle gets another address.
+            with rasterio.Env(**self._settings), ExitStack() as failed:
+                for _ in range(REMEMBERED_SOURCES):
+                    with suppress(SilentFailureError):
+                        return self._with_a_handle(work, failed)
+                return self._with_a_handle(work, failed)
+        except (RasterioError, CPLE_BaseError, UnicodeError) as error:
+            raise self._fault(error) from error
         finally:
             with self._lock:
                 self._busy -= 1
-                if dataset is not None and not dataset.closed:
-                    self._idle.append(dataset)
             if self._closed:
                 self.close()
+
+    def _with_a_handle(self, work: Callable[[DatasetReader], _Result], failed: ExitStack) -> _Result:
+        with self._lock:
+            dataset = self._idle.pop() if self._idle else None
+        if dataset is None:
+            dataset = self._open_checked()
+        try:
+            result = work(dataset)
+        except BaseException:
+            failed.callback(dataset.close)
+            raise
+        with self._lock:
+            self._idle.append(dataset)
+        return result
 
     def _fault(self, error: Exception) -> SkydewError | remote.FetchError:
         cause = _first_cause(error)

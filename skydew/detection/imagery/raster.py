@@ -16,6 +16,7 @@ from skydew.detection.imagery.borrowed import BorrowedHandle
 from skydew.detection.imagery.encoding import Encoding
 from skydew.detection.imagery.handles import CACHE_BYTES, File, Handles
 from skydew.detection.imagery.source import Mask, Samples, Source
+from skydew.detection.imagery.vrt_reads import Area, confirm_read
 from skydew.detection.imagery.window import Window
 
 # Each handle keeps a decoded block, so a file with larger ones gets a single handle.
@@ -29,14 +30,22 @@ _MULTISPECTRAL = ("GTiff", "JP2OpenJPEG", "VRT")
 _COPIED_ROWS = 512
 
 
-def _area(window: Window) -> tuple[tuple[int, int], tuple[int, int]]:
+def _area(window: Window) -> Area:
     return (window.y0, window.y1), (window.x0, window.x1)
 
 
 def _read_bands(dataset: DatasetReader, window: Window, bands: list[int]) -> NDArray[Any]:
     values = np.empty((window.height, window.width, len(bands)), dataset.dtypes[0])
-    dataset.read([band + 1 for band in bands], window=_area(window), out=values.transpose(2, 0, 1))
+    indexes = [band + 1 for band in bands]
+    dataset.read(indexes, window=_area(window), out=values.transpose(2, 0, 1))
+    confirm_read(dataset, _area(window), indexes)
     return values
+
+
+def _read_mask(dataset: DatasetReader, window: Window) -> Mask:
+    mask: Mask = dataset.read_masks(1, window=_area(window)) > 0
+    confirm_read(dataset, _area(window), [1])
+    return mask
 
 
 def _copy_in_tiles(dataset: DatasetReader) -> MemoryFile:
@@ -123,7 +132,7 @@ class RasterSource(Source):
         values = self._read_stored(window, needed)
         if self._encoding.has_mask:
             with self._one_at_a_time:
-                masks.append(self._handles.use(lambda dataset: dataset.read_masks(1, window=_area(window))) > 0)
+                masks.append(self._handles.use(partial(_read_mask, window=window)))
         for alpha in self._encoding.alphas(bands):
             masks.append(self.shown(values, needed.index(alpha), alpha, partial(self._read_stored, bands=[alpha])))
         return self._encoding.decode(values, bands, masks)

@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+import rasterio
 from rasterio.transform import Affine
 
 from skydew.detection.imagery import remote
@@ -155,9 +156,33 @@ def test_a_lasting_failure_names_its_cause(server, name, faults, message):
         pixels_of(f"{server.url}/{name}")
 
 
-def test_a_vrt_names_the_file_that_it_lacks(server):
-    with pytest.raises(InvalidValueError, match=r"gone\.tif"):
-        pixels_of(server.folder / "gap.vrt")
+@pytest.fixture
+def _another_vrt_is_open(server):
+    """GDAL then remembers the sources that it could not open."""
+    with rasterio.open(server.folder / "one.vrt") as other:
+        other.read()
+        yield
+
+
+@pytest.mark.usefixtures("_another_vrt_is_open")
+def test_a_vrt_names_the_file_that_it_lacks_every_time(server):
+    for _ in range(10):
+        with pytest.raises(InvalidValueError, match=r"gone\.tif"):
+            pixels_of(server.folder / "gap.vrt")
+
+
+@pytest.mark.usefixtures("_another_vrt_is_open")
+def test_a_source_that_failed_once_is_not_read_as_black(server):
+    for good in range(5):
+        server.plan(*[None] * good, "busy", "busy", "drop")
+        np.testing.assert_array_equal(pixels_of(f"{server.url}/one.vrt").pixels, PIXELS)
+
+
+def test_a_callers_vrt_that_lacks_a_file_fails_every_time(server):
+    with rasterio.open(server.folder / "gap.vrt") as dataset:
+        for _ in range(3):
+            with pytest.raises(InvalidValueError, match="cannot be read"):
+                pixels_of(dataset)
 
 
 @pytest.mark.parametrize("name", ["two.vrt", "visual.json", None])
