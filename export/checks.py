@@ -26,6 +26,7 @@ MAX_INT8_LOSS = 0.01
 _FEWEST_OBJECTS = 20
 _TOLERANCE = 1e-3
 _TIMED_REQUESTS, _TIMED_ROUNDS, _ROUND_SECONDS = 200, 3, 10
+_SECONDS_WITHOUT_BUDGET = 3
 
 
 class ExportError(SkydewError):
@@ -116,10 +117,10 @@ def check_finds_something(best_f1: float) -> None:
         )
 
 
-def _time(request: Callable[[], object]) -> tuple[float, float]:
+def _time(request: Callable[[], object], seconds: float) -> tuple[float, float]:
     request()
     times: list[float] = []
-    while len(times) < _TIMED_REQUESTS and sum(times) < _ROUND_SECONDS:
+    while len(times) < _TIMED_REQUESTS and sum(times) < seconds:
         start = time.perf_counter()
         request()
         times.append(time.perf_counter() - start)
@@ -129,8 +130,9 @@ def _time(request: Callable[[], object]) -> tuple[float, float]:
 
 def check_latency(requests: Sequence[Callable[[], object]], budget_ms: float) -> list[Latency]:
     """One must fit. A miss is timed again, since another process may have caused it. A budget of 0 only measures."""
+    seconds = _ROUND_SECONDS if budget_ms else _SECONDS_WITHOUT_BUDGET
     for _ in range(_TIMED_ROUNDS):
-        times = [_time(request) for request in requests]
+        times = [_time(request, seconds) for request in requests]
         p50, p99 = min(times, key=lambda pair: pair[1])
         if not budget_ms or p99 <= budget_ms:
             return [Latency(p50_ms=round(a, 2), p99_ms=round(b, 2), machine=describe_machine()) for a, b in times]

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -12,8 +14,10 @@ NETWORK_OFF = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 @pytest.fixture(scope="module")
 def browser():
+    # The shell is the same engine, and opens a page in a fraction of the time.
+    program = shutil.which("chromium-headless-shell") or tool("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=tool("chromium"), args=[NETWORK_OFF])
+        yield playwright.chromium.launch(executable_path=program, args=[NETWORK_OFF])
 
 
 @pytest.fixture(params=SCREENS)
