@@ -166,6 +166,13 @@ def test_erasure_under_load_leaves_nothing_of_one_user_and_all_of_the_others(tmp
     assert {each.search_id: each.gains().sum() for each in Joined(tmp_path)} == dict.fromkeys(sent, 1)
 
 
+def test_erasure_reaches_records_that_a_new_journal_has_yet_to_write(tmp_path, search, monkeypatch):
+    journal = Writer(tmp_path)
+    journal.add(search("first", "her"))
+    monkeypatch.setattr(time, "sleep", lambda _: journal.close())
+    assert forget(tmp_path, ["her"]) == Erased(searches=1)
+
+
 def test_erasure_tells_two_users_of_one_search_id_apart_and_asks_for_the_secret(tmp_path, search):
     hers, his = search(1, 7) + event(1), search(1, 77) + event(1, "booking") + search(2, 7, secret="key")
     (tmp_path / "journal-1.jsonl").write_bytes(hers + his)

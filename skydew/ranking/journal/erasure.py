@@ -78,12 +78,12 @@ class _Traces:
 
 def forget(folder: Path, users: Sequence[str], secret: str | None = None) -> Erased:
     """Remove the searches that users have made until now. `secret` is the one that the service hashes ids with."""
-    if not folder.is_dir() or not (segments(folder) or (folder / ".lock").exists()):
-        raise InvalidValueError(f"{folder} is no journal; name the folder of SKYDEW_JOURNAL")
     if not all(users):
         raise InvalidValueError("a user's id cannot be empty")
-    # What waits in a service's memory reaches the disk meanwhile.
+    # What waits in a service's memory reaches the disk meanwhile. It may be the journal's very first records.
     time.sleep(3 * FLUSH_SECONDS)
+    if not folder.is_dir() or not (segments(folder) or (folder / ".lock").exists()):
+        raise InvalidValueError(f"{folder} is no journal; name the folder of SKYDEW_JOURNAL")
     with locked(folder):
         pass
     traces = _Traces(folder, users, secret)
