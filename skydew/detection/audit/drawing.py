@@ -17,8 +17,8 @@ from skydew.detection.geography.georeference import WGS84, reproject
 from skydew.detection.geography.vectors import Layer, on_map
 from skydew.detection.imagery.reading import open_image
 from skydew.detection.objects.geometry import Floats, Indices
+from skydew.detection.outputs.gdal_layers import add_to_geopackage, writing_layer
 from skydew.detection.outputs.rows import Rows, Table
-from skydew.detection.outputs.tables import add_to_geopackage, writing_layer
 from skydew.errors import InvalidValueError, SkydewError
 from skydew.files import check_writable, deliver
 
