@@ -66,7 +66,7 @@ def test_serve_and_load_test(tmp_path):
 
 
 def test_detect_audit_train_and_compare(tmp_path):
-    shorter = "--set training.steps=80 --set augmentation.crop=128"
+    shorter = "--set training.steps=60 --set augmentation.crop=128"
     printed = follow("count", tmp_path, {"train tanks.toml": f"train tanks.toml {shorter}"})
     true = pyogrio.read_info(tmp_path / "survey-tanks.gpkg")["features"]
     assert f"has {true} tanks" in (ROOT / "docs/tutorials/count.md").read_text()

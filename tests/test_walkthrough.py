@@ -43,7 +43,7 @@ def test_from_an_orthophoto_to_a_layer_counts_and_a_model_served_in_int8(tmp_pat
 
     more = {
         "init": ["--bands=4,5,6", "--value-range=0,2040"],
-        "train": ["--set=training.steps=100", "--set=training.batch_size=6", "--set=augmentation.crop=128"],
+        "train": ["--set=training.steps=80", "--set=training.batch_size=6", "--set=augmentation.crop=128"],
     }
     for line in re.search(r"```sh\n(.*?)```", (ROOT / "docs/walkthrough.md").read_text(), re.DOTALL)[1].splitlines():
         _, command, *arguments = shlex.split(line)

@@ -20,12 +20,13 @@ def _skydew(folder: Path, *arguments: object) -> None:
     subprocess.run([sys.executable, "-m", "skydew", *map(str, arguments)], cwd=folder, stdout=sys.stderr, check=True)
 
 
-def _train(ssdd: Path, folder: Path, start: str, steps: int) -> None:
+def _train(ssdd: Path, folder: Path, start: str, steps: int, blur: float) -> None:
     """Write the bundle `folder / start`."""
     labels = ssdd / "xml/train", "--images", ssdd / "images/train"
     if not (folder / f"{start}.toml").exists():
         _skydew(folder, "init", "detector", *labels, "--name", start, "--start", start)
-    _skydew(folder, "train", f"{start}.toml", f"--set=training.steps={steps}", f"--set=training.validate_every={steps}")
+    changes = f"training.steps={steps}", f"training.validate_every={steps}", f"augmentation.blur={blur}"
+    _skydew(folder, "train", f"{start}.toml", *(f"--set={change}" for change in changes))
     _skydew(folder, "export", f"runs/{start}", start, "--budget-ms=0", "--no-int8")
 
 
@@ -33,6 +34,7 @@ def main(
     data: Path,
     starts: Annotated[list[str] | None, typer.Option("--start", help="By default, all three.")] = None,
     steps: Annotated[int, typer.Option(help="From the default detector. The others take three times as many.")] = 500,
+    blur: Annotated[float, typer.Option(help="The share of crops that are blurred.")] = 0,
     output: Path = Path("runs/starts"),
 ) -> None:
     """DATA holds `ssdd`."""
@@ -43,7 +45,7 @@ def main(
     for start in starts or get_args(Start):
         own_steps = steps if start == "default" else AFRESH_STEPS * steps
         if not (output / start).exists():
-            _train(ssdd, output, start, own_steps)
+            _train(ssdd, output, start, own_steps, blur)
         scores = report(Detector.load(output / start), test, None, oriented=True)["all"]
         print(f"| `{start}` | {own_steps:,} | {scores['AP50']:.3f} | {scores['AP']:.3f} |", flush=True)
 

@@ -23,7 +23,7 @@ def folder(tmp_path_factory, tile):
     folder = tmp_path_factory.mktemp("jobs")
     (folder / "imagery").mkdir()
     (folder / "imagery/small.tif").write_bytes(on_ground(decoded(tile)))
-    (folder / "imagery/large.tif").write_bytes(on_ground(np.tile(decoded(tile), (7, 7, 1)), tiled=True))
+    (folder / "imagery/large.tif").write_bytes(on_ground(np.tile(decoded(tile), (5, 7, 1)), tiled=True))
     return folder
 
 

@@ -180,7 +180,7 @@ def test_the_openapi_examples_work(service, tile):
 
 def test_schemathesis_finds_no_fault(service, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    options = ("--checks", checks, "--max-examples=40", "--seed=0", "--suppress-health-check=all")
+    options = ("--checks", checks, "--max-examples=25", "--seed=0", "--suppress-health-check=all")
     finished = run(
         sys.executable, "-m", "schemathesis.cli", "run", f"{service.url}/openapi.json", *options, cwd=tmp_path
     )

@@ -6,9 +6,10 @@ from collections import Counter
 
 import pytest
 
+from skydew.errors import InvalidValueError
 from skydew.files import replacing
 from skydew.ranking.sample import sample_search
-from skydew.service.served.routing import pick
+from skydew.service.served.routing import Routing, pick
 from tests.service.test_updates import steady_load
 from tests.serving import PRETRAINED, Service, problem, skydew, until
 
@@ -99,9 +100,17 @@ def test_a_shadow_is_compared_and_its_faults_reach_no_client(models, tile):
         ("[rank", "TOML"),
     ],
 )
-def test_bad_routing_stops_start_up(models, text, message):
-    route(models, text)
-    assert message in skydew("serve", "--port=0", "--workers=1", "--models", models, succeeds=False, timeout=120).stderr
+def test_bad_routing_names_its_fault(tmp_path, text, message):
+    route(tmp_path, text)
+    endpoints, kinds = {"detector": "detect", "ranker": "rank"}, {"detector": "detector", "ranker": "ranker"}
+    with pytest.raises(InvalidValueError, match=message):
+        Routing.read(tmp_path / "routing.toml", endpoints, kinds)
+
+
+def test_bad_routing_stops_start_up(models):
+    route(models, "[rank]\nshares = { detector = 1 }")
+    refused = skydew("serve", "--port=0", "--workers=1", "--models", models, succeeds=False, timeout=120)
+    assert "no loaded ranker" in refused.stderr
 
 
 def test_other_folders_do_not_stop_start_up(models):

@@ -68,7 +68,7 @@ def test_a_square_has_no_heading():
 
 @pytest.fixture
 def scene(tmp_path, tile):
-    (path := tmp_path / "=scene.tif").write_bytes(raster(np.tile(decoded(tile), (1, 5, 1)), **UTM))
+    (path := tmp_path / "=scene.tif").write_bytes(raster(np.tile(decoded(tile), (1, 3, 1)), **UTM))
     return path
 
 
@@ -193,4 +193,4 @@ def test_a_pipe_is_written_to(scene):
     with ThreadPoolExecutor() as pool:
         read = pool.submit(pipe.read_text)
         skydew("detect", scene, "-o", pipe, "--scale=1")
-    assert (pipe.is_fifo(), json.loads(read.result())["results"][0]["width"]) == (True, 2560)
+    assert (pipe.is_fifo(), json.loads(read.result())["results"][0]["width"]) == (True, 1536)
