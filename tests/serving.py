@@ -87,12 +87,16 @@ def problem(response, status, code):
 
 
 class Service(httpx.Client):
-    """`skydew serve`, and a client of it."""
+    """`skydew serve`, and a client of it. With `only`, it has just that default model, and starts sooner."""
 
-    def __init__(self, command=(*SKYDEW, "serve"), cwd=None, variables=(), **settings):
+    def __init__(self, command=(*SKYDEW, "serve"), cwd=None, variables=(), only=None, **settings):
         settings = SETTINGS | settings
-        variables = dict(variables) | {f"SKYDEW_{name.upper()}": str(value) for name, value in settings.items()}
         self._folder = tempfile.TemporaryDirectory()
+        if only:
+            settings["models"] = Path(self._folder.name, "models")
+            settings["models"].mkdir()
+            (settings["models"] / only).symlink_to(PRETRAINED / only)
+        variables = dict(variables) | {f"SKYDEW_{name.upper()}": str(value) for name, value in settings.items()}
         self._log = Path(self._folder.name, "log")
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(list(map(str, command)), stderr=log, env=os.environ | variables, cwd=cwd)

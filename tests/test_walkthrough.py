@@ -12,6 +12,8 @@ import pytest
 import shapely
 from rasterio.transform import Affine
 
+from skydew.cli.starting import init
+from skydew.errors import SkydewError
 from skydew.models.detector.sources import Sources
 from skydew.models.training import read_recipe
 from tests.pictures import raster
@@ -92,4 +94,5 @@ def test_a_new_recipes_defaults_can_be_switched_on(tmp_path, task):
     live = [part for part in path.read_text().split("\n\n") if "\n#[" not in f"\n{part}"]
     path.write_text(re.sub(r"(?m)^#(\w+ = [^.])", r"\1", "\n\n".join(live)))
     assert read_recipe(path).model_dump() == plain.model_dump()
-    assert "exists" in skydew("init", task, cwd=tmp_path, succeeds=False).stderr
+    with pytest.raises(SkydewError, match="exists"):
+        init(task, output=path)

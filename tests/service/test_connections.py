@@ -82,7 +82,11 @@ def test_headers_are_limited(service, start, filler):
 
 
 def test_stalled_connections_are_closed():
-    with Service(upload_timeout_seconds=1) as service, service.connect() as silent, service.connect() as half:
+    with (
+        Service(only="ranker", upload_timeout_seconds=1) as service,
+        service.connect() as silent,
+        service.connect() as half,
+    ):
         half.sendall(b"POST /rank HTTP/1.1\r\nHo")
         with service.start_post("/nothing", b"abc", 99) as refused:
             assert refused.recv(9999).startswith(b"HTTP/1.1 404")

@@ -141,7 +141,7 @@ def test_polygons_can_name_no_other_file(confinement, places, tmp_path):
 
 
 def test_the_service_answers_403(places, tmp_path):
-    with Service(jobs=tmp_path, job_sources=f"{places.inside}, {places.url}") as service:
+    with Service(only="detector", jobs=tmp_path, job_sources=f"{places.inside}, {places.url}") as service:
         for source in (str(places.inside / "absolute.vrt"), f"{places.url}/away.moved", str(places.inside)):
             problem(service.post("/jobs", json={"source": source}), 403, "forbidden")
         upload = service.post("/jobs?name=a.vrt", content=(places.inside / "good.vrt").read_bytes())

@@ -105,7 +105,7 @@ def test_a_dismissed_job_stops_and_its_files_go(jobs, folder):
 
 def test_a_job_goes_on_after_its_process_and_then_the_service_are_killed(folder, tmp_path):
     scene = folder / "imagery/large.tif"
-    with Service(jobs=tmp_path, job_sources=scene.parent) as first:
+    with Service(only="detector", jobs=tmp_path, job_sources=scene.parent) as first:
         created = first.post("/jobs?scale=1&views=2", json={"source": str(scene)})
         [process] = until(lambda: job_processes(first))
         process.kill()
@@ -115,13 +115,15 @@ def test_a_job_goes_on_after_its_process_and_then_the_service_are_killed(folder,
         os.kill(first.process.pid, signal.SIGKILL)
         process.resume()
     until(lambda: not process.is_running() or process.status() == "zombie")
-    with Service(jobs=tmp_path, job_sources=scene.parent) as second:
+    with Service(only="detector", jobs=tmp_path, job_sources=scene.parent) as second:
         assert result(second, created).text == skydew("detect", scene, "--scale=1", "--views=2").stdout
 
 
 def test_jobs_are_bounded_in_number_bytes_and_age(tmp_path, tile):
     (tmp_path / "notes").mkdir()
-    with Service(jobs=tmp_path, max_jobs=2, max_jobs_bytes=500_000, job_hours=1, max_job_megapixels=1) as service:
+    with Service(
+        only="detector", jobs=tmp_path, max_jobs=2, max_jobs_bytes=500_000, job_hours=1, max_job_megapixels=1
+    ) as service:
         assert "SKYDEW_MAX_JOBS_BYTES" in problem(service.post("/jobs", content=bytes(500_001)), 413, "limit_exceeded")
         assert "MEGAPIXELS" in problem(service.post("/jobs?scale=3", content=tile), 413, "limit_exceeded")
         first = service.post("/jobs", content=tile)

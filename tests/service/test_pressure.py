@@ -15,7 +15,7 @@ SCENE = "/detect?scale=20", encoded(np.zeros((512, 512), np.uint8))
 
 
 def test_a_burst_is_shed_with_advice_and_counts_against_the_objective(tile):
-    with Service(workers=1, deadline_ms=1) as service, ThreadPoolExecutor(12) as pool:
+    with Service(only="detector", workers=1, deadline_ms=1) as service, ThreadPoolExecutor(12) as pool:
         answers = list(pool.map(lambda _: service.post("/detect", content=tile), range(120)))
         shed = [answer for answer in answers if answer.status_code != 200]
         assert 0 < len(shed) < 120
@@ -31,7 +31,7 @@ def test_a_burst_is_shed_with_advice_and_counts_against_the_objective(tile):
 
 
 def test_scenes_let_tiles_pass_fill_the_queue_and_stop_when_their_clients_go(tile):
-    with Service(workers=1, max_queued_requests=1, max_megapixels=3000) as service:
+    with Service(only="detector", workers=1, max_queued_requests=1, max_megapixels=3000) as service:
         endless = "/detect?scale=100", SCENE[1]
         with service.start_post(*endless):
             until(lambda: service.metric("skydew_queued_bytes") and not service.metric("skydew_queued_requests"))
@@ -45,7 +45,7 @@ def test_scenes_let_tiles_pass_fill_the_queue_and_stop_when_their_clients_go(til
 
 
 def test_a_client_that_leaves_is_noticed_whatever_the_size_of_its_last_piece():
-    with Service(workers=1, max_megapixels=3000) as service:
+    with Service(only="detector", workers=1, max_megapixels=3000) as service:
         body = SCENE[1] + bytes(100_000)
         with service.start_post("/detect?scale=100", body[:10], len(body)) as leaving:
             until(lambda: service.metric("skydew_queued_bytes") == 10)
@@ -57,7 +57,7 @@ def test_a_client_that_leaves_is_noticed_whatever_the_size_of_its_last_piece():
 
 
 def test_bytes_are_capped_and_a_stalled_upload_gets_408(tile):
-    with Service(max_queued_bytes=4 << 20, upload_timeout_seconds=3, fronts=2) as service:
+    with Service(only="detector", max_queued_bytes=4 << 20, upload_timeout_seconds=3, fronts=2) as service:
         with service.start_post("/detect", bytes(3 << 20), length=4 << 20) as stalled:
             until(lambda: service.metric("skydew_queued_bytes") == 3 << 20)
             assert "MAX_QUEUED_BYTES" in problem(service.post("/detect", content=bytes(2 << 20)), 503, "overloaded")
@@ -67,7 +67,10 @@ def test_bytes_are_capped_and_a_stalled_upload_gets_408(tile):
 
 
 def test_a_scene_does_not_make_tiles_be_refused(tile):
-    with Service(deadline_ms=1, max_megapixels=3000) as service, service.start_post("/detect?scale=100", SCENE[1]):
+    with (
+        Service(only="detector", deadline_ms=1, max_megapixels=3000) as service,
+        service.start_post("/detect?scale=100", SCENE[1]),
+    ):
         until(lambda: service.metric("skydew_queued_bytes"))
         assert {service.post("/detect", content=tile).status_code for _ in range(30)} == {200}
 
@@ -82,12 +85,12 @@ def test_the_deadline_or_the_request_chooses_the_size(service, tile):
     assert [size("?size=standard", "0.5"), size("?scale=3", "0.5")] == ["standard", "standard"]
     assert service.get("/slo").json()["sizes"]["light"]["answers"] == before + 2
     assert service.metric("skydew_model_duration_seconds_count", size="light") >= 2
-    with Service(size="light") as fixed:
+    with Service(only="detector", size="light") as fixed:
         assert [size("", "5000", fixed), size("?size=standard", None, fixed)] == ["light", "standard"]
 
 
 def test_long_rankings_and_large_bodies_go_to_a_process_that_is_already_running(ranker):
-    with Service() as service:
+    with Service(only="ranker") as service:
         (bulk,) = service.processes("bulk")
 
         def workers():
@@ -107,7 +110,7 @@ def test_long_rankings_and_large_bodies_go_to_a_process_that_is_already_running(
 
 def test_what_decoding_holds_counts_against_the_memory_budget():
     pixels = np.zeros((3000, 3000, 3), np.uint8)
-    with Service(max_memory_bytes=50_000_000) as service:
+    with Service(only="detector", max_memory_bytes=50_000_000) as service:
         assert service.post("/detect?scale=0.1", content=encoded(pixels, "JPEG")).status_code == 200
         strip = raster(pixels.astype(np.uint16), blockysize=3000, compress="deflate")
         for body in (encoded(pixels, "JPEG", progressive=True), encoded(pixels, "WEBP", method=0), strip):

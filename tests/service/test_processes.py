@@ -29,7 +29,7 @@ def post_anew(service, body=SEARCH):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_front_process_is_replaced_and_its_counts_stay(number):
-    with Service(workers=1) as service:
+    with Service(only="ranker", workers=1) as service:
         (first,), expected = service.processes("front"), post_anew(service).json()
         first.send_signal(number)
         until(lambda: has_ended(first))
@@ -65,7 +65,7 @@ def test_requests_do_not_need_the_supervisor(service):
 
 
 def test_connections_are_spread_and_the_metrics_cover_every_process():
-    with Service(workers=3, fronts=3) as service, ExitStack() as stack:
+    with Service(only="ranker", workers=3, fronts=3) as service, ExitStack() as stack:
         for _ in range(12):
             connection = stack.enter_context(service.start_post("/rank", SEARCH))
             assert connection.recv(100).startswith(b"HTTP/1.1 200")
@@ -78,7 +78,10 @@ def test_connections_are_spread_and_the_metrics_cover_every_process():
 
 
 def test_sigterm_ends_despite_a_stopped_process_and_a_client_that_does_not_read():
-    with Service(upload_timeout_seconds=1, shutdown_seconds=600, fronts=2) as service, socket.socket() as deaf:
+    with (
+        Service(only="ranker", upload_timeout_seconds=1, shutdown_seconds=600, fronts=2) as service,
+        socket.socket() as deaf,
+    ):
         service.processes("front")[0].send_signal(signal.SIGSTOP)
         deaf.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
         deaf.connect(("127.0.0.1", service.port))
@@ -89,7 +92,10 @@ def test_sigterm_ends_despite_a_stopped_process_and_a_client_that_does_not_read(
 
 
 def test_shutdown_is_bounded():
-    with Service(shutdown_seconds=0.5, upload_timeout_seconds=600) as service, service.start_post("/rank", b"{", 99):
+    with (
+        Service(only="ranker", shutdown_seconds=0.5, upload_timeout_seconds=600) as service,
+        service.start_post("/rank", b"{", 99),
+    ):
         until(lambda: service.metric("skydew_queued_bytes"))
         fronts = service.processes("front")
         service.process.terminate()

@@ -32,7 +32,7 @@ def test_spans_reach_a_collector_under_the_callers_span():
             "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}",
             "NO_PROXY": "127.0.0.1",
         }
-        with Service(variables=variables) as service:
+        with Service(only="ranker", variables=variables) as service:
             service.post("/rank", json=sample_search(3), headers=HEADERS)
             service.post("/rank", json=sample_search(3), headers={"traceparent": f"00-{TRACE}-{PARENT}-00"})
             service.process.terminate()
@@ -54,6 +54,6 @@ def test_spans_reach_a_collector_under_the_callers_span():
     [{"OTEL_PROPAGATORS": "b3, tracecontext"}, {"OTEL_TRACES_EXPORTER": "console", "OTEL_BSP_MAX_QUEUE_SIZE": "-1"}],
 )
 def test_variables_that_cannot_be_obeyed_do_not_stop_the_service(variables):
-    with Service(variables=variables, workers=1) as service:
+    with Service(only="ranker", variables=variables, workers=1) as service:
         assert service.post("/rank", json=sample_search(3), headers=HEADERS).status_code == 200
         assert until(lambda: service.logged("request"))[0]["trace_id"] == TRACE

@@ -71,7 +71,10 @@ def test_twenty_swaps_and_bad_bundles_lose_no_request(tmp_path, tile):
 
 
 def test_sigterm_drains(tile):
-    with Service(drain_seconds=2) as service, service.start_post("/detect", tile[:-9], len(tile)) as uploading:
+    with (
+        Service(only="detector", drain_seconds=2) as service,
+        service.start_post("/detect", tile[:-9], len(tile)) as uploading,
+    ):
         service.process.terminate()
         until(lambda: service.get("/readyz").status_code != 200)
         problem(service.get("/readyz"), 503, "not_ready")
