@@ -30,7 +30,7 @@ from skydew.models.detector.evaluation.threshold import Purpose, choose_threshol
 from skydew.models.detector.evaluation.working_range import working_ranges
 from skydew.models.detector.labels.dataset import LabelledImage
 from skydew.models.detector.network.detector import DetectorNetwork, architecture_of, for_classes
-from skydew.models.detector.recipe import DetectorRecipe
+from skydew.models.detector.recipe import Data, DetectorRecipe
 from skydew.models.detector.training import torch_scanner
 
 _CALIBRATION_CROPS = 64
@@ -125,14 +125,15 @@ def _build_student(
     return built
 
 
-def without_classes(checkpoint: Checkpoint, without: list[str]) -> Checkpoint:
-    """Take classes out of a student's checkpoint. The others' scores stay as they are."""
-    dropped = {name.casefold() for name in without}
-    classes = [name for name in checkpoint.learned["classes"] if name.casefold() not in dropped]
+def without_classes(checkpoint: Checkpoint, data: Data) -> Checkpoint:
+    """Take the classes of `data.without` out of a student's checkpoint. The others' scores stay as they are."""
+    classes = data.remaining(checkpoint.learned["classes"])
+    if classes == checkpoint.learned["classes"]:
+        return checkpoint
     network = for_classes(checkpoint, classes, architecture_of(checkpoint))
     return replace(
         checkpoint,
-        recipe=checkpoint.recipe | {"data": checkpoint.recipe["data"] | {"without": without}},
+        recipe=checkpoint.recipe | {"data": checkpoint.recipe["data"] | {"without": data.without}},
         learned=checkpoint.learned | {"classes": classes},
         weights=network.state_dict(prefix="student."),
     )

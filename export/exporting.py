@@ -72,8 +72,7 @@ def _refuse_among_data(recipe: DetectorRecipe | RankerRecipe, folder: Path) -> N
         refuse_writing_among([*recipe.data.logs, *recipe.data.validation], folder)
         return
     data = recipe.data
-    validation = data.validation if isinstance(data.validation, list) else [data.validation]
-    for source in filter(None, [data.train, *data.sources, *validation]):
+    for source in (*data.training_sources, *data.validation_sources):
         if would_read(located := data.located(source), folder / MANIFEST_FILE):
             raise InvalidValueError(
                 f"what is written to {folder} would be read as part of the labels in {located.labels}; "
@@ -108,7 +107,7 @@ def export_bundle(
     replaceable_manifest(folder, standard.task)
     standard.recipe = recipe.model_dump(mode="json")
     if isinstance(recipe, DetectorRecipe):
-        checkpoints = {size: detector.without_classes(each, recipe.data.without) for size, each in checkpoints.items()}
+        checkpoints = {size: detector.without_classes(each, recipe.data) for size, each in checkpoints.items()}
         students, shared = detector.build(checkpoints, recipe, detector.Choices(int8, purpose, score_threshold))
     elif purpose != "auto" or score_threshold is not None:
         raise InvalidValueError("--purpose and --score-threshold are for detectors")

@@ -65,12 +65,11 @@ def main(data: Path, url: str, size: Annotated[str, typer.Option(help="standard 
     """DATA holds the sets that the default detector's recipes name. URL is the service's."""
     recipe = read_recipe(RECIPES / "detector-isaid-base.toml", [f"data.root={data}"])
     assert isinstance(recipe, DetectorRecipe)
-    assert isinstance(recipe.data.validation, list)
     with urlopen(f"{url}/models") as answer:
         classes = json.load(answer)["detector"]["classes"]
 
     by_set: dict[str, Scores] = {}
-    for source in recipe.data.validation:
+    for source in recipe.data.validation_sources:
         images = _images(recipe.data.located(source), classes)
         answers = (_detect(url, image.path, f"size={size}&score_threshold={LOWEST_SCORE}") for image in images)
         found = [boxes_of(answer["results"][0]["detections"], classes) for answer in answers]

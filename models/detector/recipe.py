@@ -99,10 +99,24 @@ class Data(Provenance):
         return self
 
     @property
+    def training_sources(self) -> list[TrainingSource]:
+        """`train`, if there is one, and then `sources`."""
+        return [self.train, *self.sources] if self.train else [*self.sources]
+
+    @property
+    def validation_sources(self) -> list[LabelSource]:
+        """The sets of `validation`. There are none where blocks are held out."""
+        return [self.validation] if isinstance(self.validation, LabelSource) else self.validation or []
+
+    @property
     def source_teachers(self) -> list[Path]:
         """The teachers that single sources name, each once."""
-        sources = [*filter(None, [self.train]), *self.sources]
-        return list(dict.fromkeys(source.teacher for source in sources if source.teacher))
+        return list(dict.fromkeys(source.teacher for source in self.training_sources if source.teacher))
+
+    def remaining(self, classes: list[str]) -> list[str]:
+        """Return the classes that are not in `without`."""
+        dropped = {name.casefold() for name in self.without}
+        return [name for name in classes if name.casefold() not in dropped]
 
     def located(self, source: _Source) -> _Source:
         return source.model_copy(

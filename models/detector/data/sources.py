@@ -72,12 +72,10 @@ def in_terms_of(
     return [marked(image) for image in labels.in_terms_of(classes)]
 
 
-def _remaining(classes: list[str], without: list[str], known: Iterable[str]) -> list[str]:
-    """Return the classes that are not in `without`, whose names must all be `known`."""
-    dropped = {name.casefold() for name in without}
-    if unknown := dropped - {name.casefold() for name in (*classes, *known)}:
+def _check_without(without: list[str], classes: list[str], labelled: Iterable[str]) -> None:
+    """Refuse to leave out a class that neither the model nor its labels have."""
+    if unknown := {name.casefold() for name in without} - {name.casefold() for name in (*classes, *labelled)}:
         raise InvalidValueError(f"data.without names {min(unknown)!r}, but the classes are {classes}")
-    return [name for name in classes if name.casefold() not in dropped]
 
 
 def _category_ids(labels: LabelledSet, classes: list[str]) -> list[int] | None:
@@ -107,7 +105,7 @@ class Sources:
         By default the classes are those of the training labels, and any `kept` ones that they lack.
         """
         data, rendering = recipe.data, Rendering(recipe.data.bands, recipe.data.value_range)
-        stated: list[TrainingSource] = [*filter(None, [data.train]), *data.sources]
+        stated = data.training_sources
         sets = [read_labels(data.located(source), rendering) for source in stated]
         if data.unlabelled:
             taught = model_labelled(data.located(data.unlabelled), rendering, recipe.run_folder / "model-labels")
@@ -121,7 +119,8 @@ class Sources:
             sets.insert(at, taught)
         labelled = {name.casefold(): name for labels in reversed(sets) for name in labels.classes}
         classes = classes or sorted(({name.casefold(): name for name in kept} | labelled).values(), key=str.casefold)
-        classes = _remaining(classes, data.without, labelled)
+        _check_without(data.without, classes, labelled)
+        classes = data.remaining(classes)
         unlabelled = [name for name in classes if name.casefold() not in labelled]
         shares = [source.share for source in stated[1:] if isinstance(source, FurtherSource)]
         shares.insert(0, 1 - sum(shares))
@@ -134,9 +133,7 @@ class Sources:
         if not _has_objects(training[0].images):
             raise InvalidValueError(f"{stated[0].labels} holds no objects to learn")
 
-        held_out = (
-            data.validation if isinstance(data.validation, list) else [data.validation] if data.validation else []
-        )
+        held_out = data.validation_sources
         checks = [read_labels(data.located(source), rendering) for source in held_out]
         validation_sets = list(map(images_of, checks, held_out))
         if not held_out:
