@@ -18,7 +18,6 @@ from benchmarks.fronts import empty_the_graph, flood, small_tile
 from benchmarks.harness import (
     Server,
     copied_models,
-    rescale_detector,
     serving,
     summary,
 )
@@ -39,24 +38,11 @@ def switch(*_, patches=contextlib.ExitStack()):
 
 signal.signal(signal.SIGUSR1, switch)
 """
-_TWO_THREADS = """
-from skydew import runtime
-
-def two_threads(graph, providers, one_thread=runtime._open):
-    options = runtime.onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 2
-    options.enable_mem_pattern = options.enable_cpu_mem_arena = False
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    if b"pixels" not in graph:
-        return one_thread(graph, providers)
-    return runtime.onnxruntime.InferenceSession(graph, options, providers)
-
-runtime._open = two_threads
-"""
 _MIXED = {
-    "the room that load takes": "policy.ROOM_LOST_TO_LOAD=0",
-    "the pace": "pace.MEMORY_SECONDS=0",
-    "the pace's slow tenth": "policy.SIZE_QUANTILE=0.5",
+    "the second core": "policy.SECOND_CORE_LOAD=-1",
+    "rankings on the event loop": "policy.LOOP_LOAD=-1",
+    "tiles ahead in the queue": "policy._latest_start=lambda ticket: ticket.arrived",
+    "the time spared for waits": "policy.WAITS_SPARED=0",
     "borrowing": "policy.MOST_BORROWED=0",
 }
 _OVERLOAD = {"the room in overload": "policy.OVERLOAD_ROOM=1", "the pace": "pace.MEMORY_SECONDS=0"}
@@ -64,10 +50,10 @@ _FLOOD = {"the throttle": "refusals.BUSY_SHARE=math.inf"}
 
 
 @contextmanager
-def _switchable(models: Path, preamble: str = "") -> Iterator[tuple[Server, Callable[[str], None]]]:
+def _switchable(models: Path) -> Iterator[tuple[Server, Callable[[str], None]]]:
     """Start the service, and give a function that replaces its patches."""
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "sitecustomize.py").write_text(preamble + _SITECUSTOMIZE, encoding="utf-8")
+        Path(scratch, "sitecustomize.py").write_text(_SITECUSTOMIZE, encoding="utf-8")
         path = os.pathsep.join([scratch, os.environ.get("PYTHONPATH", "")])
         with serving(models=models, variables={"PYTHONPATH": path}) as server:
 
@@ -91,15 +77,11 @@ def _in_turn(
 
 
 @app.command()
-def mixed(
-    tiles: Path | None = None, rate: float = 20, seconds: float = 15, sides: float = 1, patch: list[str] | None = None
-) -> None:
-    """Measure the choice of size, and borrowing, under tiles and twice as many rankings."""
+def mixed(tiles: Path | None = None, rate: float = 20, seconds: float = 15, patch: list[str] | None = None) -> None:
+    """Measure where tasks run and at what size, under tiles and twice as many rankings."""
     plan = LoadPlan.of("mixed", rate, 2 * rate, seconds)
-    with copied_models() as models:
-        rescale_detector(models, sides)
-        with _switchable(models) as (server, switch):
-            _in_turn(switch, _MIXED, patch, lambda: summary([runner.run(server.url, plan, tiles)]))
+    with copied_models() as models, _switchable(models) as (server, switch):
+        _in_turn(switch, _MIXED, patch, lambda: summary([runner.run(server.url, plan, tiles)]))
 
 
 @app.command()
@@ -123,16 +105,6 @@ def flooded(connections: int = 500, seconds: int = 4, patch: list[str] | None = 
         (tile := models / "tile.jpg").write_bytes(small_tile())
         with _switchable(models) as (server, switch):
             _in_turn(switch, _FLOOD, patch, lambda: f"{flood(server, tile, connections, seconds):.0f} good a second")
-
-
-@app.command()
-def threads(tiles: Path | None = None, seconds: float = 10) -> None:
-    """Compare one thread for a tile's graph, as the service has it, with two that spin while it runs."""
-    with copied_models() as models:
-        for name, preamble in (("one thread", ""), ("two threads", _TWO_THREADS)):
-            with _switchable(models, preamble) as (server, _):
-                for plan in (LoadPlan.of("steady", 5, 0, seconds), LoadPlan.of("mixed", 20, 40, seconds)):
-                    print(f"{name}: {summary([runner.run(server.url, plan, tiles)])}", flush=True)
 
 
 if __name__ == "__main__":

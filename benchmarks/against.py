@@ -1,28 +1,24 @@
-"""This checkout in turns with another, such as an earlier release. Both serve the same bundles."""
+"""This checkout in turns with another, such as an earlier release. Each serves its own bundles."""
 
 import signal
 import sys
-import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from threading import Timer
 from typing import Annotated
 
-import msgspec
 import simplejpeg
 import typer
 
 from benchmarks.harness import (
     SKYDEW,
     Server,
-    copied_models,
     exchange,
     large_requests,
     repeating,
-    rescale_detector,
     serving,
     side_by_side,
     summary,
@@ -32,63 +28,63 @@ from skydew.detection.imagery.pixels import pad, resample
 from skydew.loadtest import payloads, runner
 from skydew.loadtest.results import Run
 from skydew.loadtest.scenarios import LoadPlan
-from skydew.ranking.sample import sample_search
 
 app = typer.Typer()
-Other = Annotated[Path, typer.Argument(help="The other checkout. Its bundles are served.")]
-Sides = Annotated[float, typer.Option(help="Scale the graphs' input, to stand in for a faster or slower processor.")]
+Other = Annotated[Path, typer.Argument(help="The other checkout.")]
 
 
 @contextmanager
-def _both(other: Path, sides: float = 1) -> Iterator[dict[str, Server]]:
+def _both(other: Path) -> Iterator[dict[str, Server]]:
     theirs = "env", f"PYTHONPATH={other.absolute()}", sys.executable, "-P", "-m", "skydew"
-    with copied_models(other / "models/pretrained") as models, ExitStack() as stack:
-        rescale_detector(models, sides)
-        yield {
-            name: stack.enter_context(serving((*command, "serve"), models=models))
-            for name, command in (("other", theirs), ("this", SKYDEW))
-        }
+    with (
+        serving((*theirs, "serve"), models=other.absolute() / "models/pretrained") as their_server,
+        serving((*SKYDEW, "serve")) as our_server,
+    ):
+        yield {"other": their_server, "this": our_server}
+
+
+def _graph_alone(bundle: Path | None, images: list[bytes]) -> Callable[[int], object]:
+    """Make a call of the `standard` graph on one core, with one of the images."""
+    scanner = Detector.load(bundle).student().scanner
+    side = round(REFERENCE_SIDE * scanner.preprocessing.input_scale)
+    inputs = [pad(resample(simplejpeg.decode_jpeg(image), side, side), 32) for image in images]
+    return lambda index: scanner.network(inputs[index % len(inputs)])
+
+
+def _posting(server: Server, path: str, bodies: list[bytes]) -> Callable[[int], None]:
+    connection = server.connect()
+
+    def post(index: int) -> None:
+        if (status := exchange(connection, path, bodies[index % len(bodies)])[0]) != 200:
+            raise RuntimeError(f"{path} answered {status}")
+
+    return post
 
 
 @app.command()
-def latency(other: Other, tiles: Path | None = None, rounds: int = 200) -> None:
-    """Time one request after another at the client, beside the graph alone."""
-    images, search = payloads.tiles(tiles), msgspec.json.encode(sample_search())
-    scanner = Detector.load(other / "models/pretrained/detector").student().scanner
-    side = round(REFERENCE_SIDE * scanner.preprocessing.input_scale)
-    inputs = [pad(resample(simplejpeg.decode_jpeg(image), side, side), 32) for image in images]
+def latency(other: Other, tiles: Path | None = None, rounds: int = 100, pause_ms: float = 25) -> None:
+    """Time one request after another at the client, each after a pause, beside the graph alone."""
+    images = payloads.tiles(tiles)
+    requests = {"/detect?size=standard": images, "/detect?size=light": images, "/rank": payloads.searches()}
+    graphs = {"other": _graph_alone(other / "models/pretrained/detector", images), "this": _graph_alone(None, images)}
     with _both(other) as servers:
         for name, server in servers.items():
             print(f"{name}: idle, {server.megabytes:.0f} MB resident and {server.proportional_megabytes:.0f} MB in PSS")
-            for count in (1000, 1001, 10_001):
-                body = msgspec.json.encode(sample_search(count))
-                start = time.perf_counter()
-                status = server.ask("/rank", body)[0]
-                print(f"  the first ranking of {count}: {status} in {1000 * (time.perf_counter() - start):.0f} ms")
-        ours, theirs = servers["this"].connect(), servers["other"].connect()
-        times = side_by_side(
-            rounds,
-            graph=lambda index: scanner.network(inputs[index % len(inputs)]),
-            this_tile=lambda index: exchange(ours, "/detect?size=standard", images[index % len(images)]),
-            other_tile=lambda index: exchange(theirs, "/detect?size=standard", images[index % len(images)]),
-            this_light=lambda index: exchange(ours, "/detect?size=light", images[index % len(images)]),
-            this_ranking=lambda _: exchange(ours, "/rank", search),
-            other_ranking=lambda _: exchange(theirs, "/rank", search),
-        )
-    for name, timing in times.items():
-        print(f"{name}: p50 {timing.percentile(50):.2f} ms, p99 {timing.percentile(99):.2f} ms")
-    outside = {name: times[f"{name}_tile"].percentile(50) - times["graph"].percentile(50) for name in servers}
-    print(f"This ÷ other: a ranking {times['this_ranking'].over(times['other_ranking']):.2f}")
-    print(f"A tile outside its graph: {outside['this']:.2f} ms, against {outside['other']:.2f}")
+        pairs = {"The standard graph on one core": graphs} | {
+            path: {name: _posting(server, path, bodies) for name, server in servers.items()}
+            for path, bodies in requests.items()
+        }
+        for subject, calls in pairs.items():
+            times = side_by_side(rounds, pause_ms / 1000, **calls)
+            spans = (f"{name} p50 {t.percentile(50):.1f} ms, p99 {t.percentile(99):.1f}" for name, t in times.items())
+            print(f"{subject}: {'; '.join(spans)}; this ÷ other {times['this'].over(times['other']):.2f}", flush=True)
 
 
 @app.command()
-def mixed(
-    other: Other, tiles: Path | None = None, sides: Sides = 1, seconds: float = 15, rounds: int = 1, rate: float = 20
-) -> None:
+def mixed(other: Other, tiles: Path | None = None, seconds: float = 15, rounds: int = 1, rate: float = 20) -> None:
     """Send tiles and twice as many rankings: alone, and beside large requests that are sent one after another."""
     plan = LoadPlan.of("mixed", rate, 2 * rate, seconds)
-    with _both(other, sides) as servers:
+    with _both(other) as servers:
         for path, body in {"": b"", **large_requests(tiles)}.items():
             runs, statuses = defaultdict[str, list[Run]](list), defaultdict[str, Counter[int]](Counter)
             for name, server in list(servers.items()) * rounds:
@@ -102,11 +98,9 @@ def mixed(
 
 
 @app.command()
-def rates(
-    other: Other, tiles: Path | None = None, sides: Sides = 1, seconds: float = 10, steps: str = "10,20,30,45,60"
-) -> None:
+def rates(other: Other, tiles: Path | None = None, seconds: float = 10, steps: str = "10,20,30,45,60") -> None:
     """Send each rate of tiles in `steps`, with twice as many rankings."""
-    with _both(other, sides) as servers:
+    with _both(other) as servers:
         for rate in map(float, steps.split(",")):
             for name, server in servers.items():
                 run = runner.run(server.url, LoadPlan.of("mixed", rate, 2 * rate, seconds), tiles)

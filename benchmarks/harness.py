@@ -182,14 +182,15 @@ class Timing(NamedTuple):
         return float(np.median(np.median(self.turns, axis=1) / np.median(other.turns, axis=1)))
 
 
-def side_by_side(rounds: int, **calls: Callable[[int], object]) -> dict[str, Timing]:
-    """Time the calls in turns, so that a drift in the machine's speed hits all alike."""
+def side_by_side(rounds: int, pause: float = 0, /, **calls: Callable[[int], object]) -> dict[str, Timing]:
+    """Time the calls in turns, so that a drift in the machine's speed hits all alike. Each follows a pause."""
     timings = {name: Timing([]) for name in calls}
     for first in range(0, rounds, _TURN):
         for name, call in calls.items():
             call(first)
             turn = []
             for index in range(first, first + _TURN):
+                time.sleep(pause)
                 start = time.perf_counter()
                 call(index)
                 turn.append(1000 * (time.perf_counter() - start))

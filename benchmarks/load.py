@@ -9,17 +9,10 @@ from statistics import median
 
 import typer
 
-from benchmarks.harness import (
-    Server,
-    copied_models,
-    large_requests,
-    repeating,
-    rescale_detector,
-    serving,
-)
+from benchmarks.harness import Server, large_requests, repeating, serving
 from skydew.cores import usable_cores
 from skydew.loadtest import payloads, runner
-from skydew.loadtest.results import Run
+from skydew.loadtest.results import Run, Sample
 from skydew.loadtest.scenarios import LoadPlan
 
 app = typer.Typer()
@@ -33,19 +26,35 @@ def _three_runs(server: Server, tiles: Path | None, seconds: float) -> None:
 
 
 @app.command()
-def mixed(tiles: Path | None = None, seconds: float = 20, slower: bool = False) -> None:
+def mixed(tiles: Path | None = None, seconds: float = 20) -> None:
     """Send 20 tiles and 40 rankings a second, alone and then beside large requests. Then send 2 tiles a second."""
-    with copied_models() as models:
-        if slower:
-            # Its graph then gets twice the pixels.
-            rescale_detector(models, 1.4, ["standard"])
-        with serving(models=models) as server:
-            _three_runs(server, tiles, seconds)
-            for path, body in large_requests(tiles).items():
-                with repeating(partial(server.ask, path, body)) as answers:
-                    _three_runs(server, tiles, seconds)
-                print(f"Large requests to {path} meanwhile, by status: {Counter(status for status, _ in answers)}")
-            print(runner.run(server.url, LoadPlan.of("steady", 2, 0, 3 * seconds), tiles))
+    with serving() as server:
+        _three_runs(server, tiles, seconds)
+        for path, body in large_requests(tiles).items():
+            with repeating(partial(server.ask, path, body)) as answers:
+                _three_runs(server, tiles, seconds)
+            print(f"Large requests to {path} meanwhile, by status: {Counter(status for status, _ in answers)}")
+        print(runner.run(server.url, LoadPlan.of("steady", 2, 0, 3 * seconds), tiles))
+
+
+def _mean_stages(samples: list[Sample]) -> str:
+    spent = Counter[str]()
+    for sample in samples:
+        spent.update(sample.stages)
+    return ", ".join(f"{stage} {ms / len(samples):.1f}" for stage, ms in spent.items())
+
+
+@app.command()
+def stages(tiles: Path | None = None, seconds: float = 20, rates: str = "2,20,45") -> None:
+    """Say where the milliseconds of good and of late requests go, at each rate of tiles with twice the rankings."""
+    with serving() as server:
+        for rate in map(float, rates.split(",")):
+            run = runner.run(server.url, LoadPlan.of("mixed", rate, 2 * rate, seconds), tiles)
+            print(run.plan)
+            for name, route in run.routes.items():
+                for verdict, is_good in (("good", True), ("late", False)):
+                    samples = [each for each in route.samples if each.answered and each.good == is_good]
+                    print(f"  /{name}, {len(samples)} {verdict}: {_mean_stages(samples)}", flush=True)
 
 
 def _describe(run: Run) -> str:

@@ -104,17 +104,18 @@ class OpenLoopUser(User):
 
     def _send(self, client: HTTPClient, path: str, bodies: list[bytes], start: float, offset: float) -> None:
         endpoint, payload, status, answer = path.rpartition("/")[2], random.randrange(len(bodies)), 0, b""
+        timing = ""
         media_type = "application/json" if endpoint == "rank" else "application/octet-stream"
         try:
             with gevent.Timeout(_TIMEOUT_SECONDS, TimeoutError):
                 with client.post(path, bodies[payload], {"Content-Type": media_type}) as response:
                     answer = response.read()
-                status = response.status_code
+                status, timing = response.status_code, response.get("server-timing", "")
             fault = f"HTTP {status}"
         except Exception as error:  # Whatever went wrong, the request was not good.
             fault = type(error).__name__
         milliseconds, size = (time.perf_counter() - start - offset) * 1000, _SIZE.search(answer, 0, 300)
-        sample = Sample(endpoint, offset, milliseconds, status, size[1].decode() if size else None, payload)
+        sample = Sample(endpoint, offset, milliseconds, status, size[1].decode() if size else None, payload, timing)
         if self.environment.parsed_options.samples:
             _samples.append(sample)
         events.request.fire(  # type: ignore[no-untyped-call]

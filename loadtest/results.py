@@ -1,5 +1,6 @@
 """What a run measured, and whether it passes."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ from skydew.loadtest.scenarios import LoadPlan
 
 # Fewer cannot show 99%.
 FEWEST = 100
+_STAGE = re.compile(r"(\w+);dur=([\d.]+)")
 
 
 class Sample(NamedTuple):
@@ -30,6 +32,8 @@ class Sample(NamedTuple):
     """The detector's student that answered."""
     payload: int = 0
     """Which of its route's bodies was sent."""
+    server_timing: str = ""
+    """The answer's header of that name."""
 
     @property
     def answered(self) -> bool:
@@ -38,6 +42,13 @@ class Sample(NamedTuple):
     @property
     def good(self) -> bool:
         return self.answered and self.ms <= BUDGET_MS
+
+    @property
+    def stages(self) -> dict[str, float]:
+        """Split its milliseconds by the service's stages. `outside` is the network and the generator itself."""
+        spent = {stage: float(ms) for stage, ms in _STAGE.findall(self.server_timing)}
+        total = spent.pop("total", 0)
+        return spent | {"answer": total - sum(spent.values()), "outside": self.ms - total}
 
 
 def write_samples(samples: list[Sample], path: Path) -> None:

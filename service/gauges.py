@@ -21,7 +21,10 @@ class ProcessGauges(ctypes.Structure):
     heartbeat: int
     """Counts up while its event loop runs."""
     running: int
-    """Tasks on its workers."""
+    """The cores that its tasks take."""
+    load: float
+    load_updated: float
+    """These two are its `Load`."""
     queued_online: int
     queued_other: int
     body_bytes: int
@@ -36,6 +39,8 @@ class ProcessGauges(ctypes.Structure):
     _fields_ = (
         ("heartbeat", ctypes.c_int64),
         ("running", ctypes.c_int64),
+        ("load", ctypes.c_double),
+        ("load_updated", ctypes.c_double),
         ("queued_online", ctypes.c_int64),
         ("queued_other", ctypes.c_int64),
         ("body_bytes", ctypes.c_int64),

@@ -5,12 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 
 from skydew.detection.imagery.image import Mapper
+from skydew.runtime import second_core
 from skydew.service.gauges import Gauges
 from skydew.service.request import SMALL_BODY, Receipt, Request
 from skydew.service.result import Result
 from skydew.service.routes import ROUTES
 from skydew.service.scheduling.priority import Priority, lower_priority
-from skydew.service.scheduling.scheduler import Scheduler
+from skydew.service.scheduling.scheduler import Gone, Scheduler
 from skydew.service.scheduling.ticket import Ticket
 from skydew.service.scheduling.watchdog import BULK_SECONDS, FRONT_SECONDS, Watchdog
 from skydew.service.served.catalogue import Catalogue
@@ -35,6 +36,11 @@ class Pipeline:
         self.watchdog = Watchdog(FRONT_SECONDS if gauges.is_front else BULK_SECONDS)
         self.catalogue = Catalogue()
 
+    async def open_second_core(self, model: ServedModel) -> None:
+        """Let a front's model use a second core. Its helper threads take the priority of the one that opens them."""
+        if self._is_front and self._settings.workers > 1:
+            await asyncio.get_running_loop().run_in_executor(self._preparers, model.open_second_core)
+
     async def prepare(self, request: Request, receipt: Receipt) -> tuple[Task, Ticket]:
         """Choose the model for a request, and measure its work."""
         unread = perf_counter() - receipt.arrived
@@ -54,14 +60,14 @@ class Pipeline:
             return prepare()
         return await asyncio.get_running_loop().run_in_executor(self._preparers, prepare_watched)
 
-    async def run(self, task: Task, ticket: Ticket, gone: asyncio.Future[None], mapper: Mapper = map) -> Result:
-        """Refuse the task, or compute it on a worker thread when its time comes. `gone` ends if the client leaves."""
+    async def run(self, task: Task, ticket: Ticket, gone: Gone, mapper: Mapper = map) -> Result:
+        """Refuse the task, or compute it when its time comes."""
 
         def compute() -> Result:
             stages = Stages()
             stages.seconds["queue"] = perf_counter() - ticket.arrived
             stages.start()
-            with self.watchdog.watching(ticket.cost):
+            with self.watchdog.watching(ticket.cost), second_core(ticket.has_second_core):
                 result = task.compute(ticket.size, mapper, stages)
             stages.lap("encode")
             result.size = ticket.size
@@ -90,9 +96,11 @@ class Pipeline:
         return Ticket(
             priority,
             costs={size: model.costs[size] * max(task.units, _LEAST_UNITS) for size in sizes},
-            pace=model.paces[priority],
+            pace_on_one_core=model.paces[priority],
             arrived=arrived,
             allowed=(request.deadline_ms or self._settings.deadline_ms * max(1, task.units)) / 1000,
             unread=unread,
             memory=task.memory,
+            pace_on_two_cores=model.pace_on_two_cores if priority is Priority.ONLINE else None,
+            holds_interpreter=task.holds_interpreter,
         )

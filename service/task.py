@@ -23,3 +23,5 @@ class Task:
     memory: int = 0
     """The most bytes that it holds while it runs, beside its body."""
     close: Callable[[], None] = lambda: None
+    holds_interpreter: bool = False
+    """Whether it is mostly Python, and takes about what its units say. A short one may then run on the event loop."""

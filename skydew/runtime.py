@@ -1,8 +1,9 @@
 """A graph running in ONNX Runtime."""
 
 import io
-from collections.abc import Iterable
-from contextlib import redirect_stdout
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,23 @@ from skydew.errors import BundleError, InvalidValueError
 Inputs = dict[str, NDArray[Any]]
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+_has_second_core = ContextVar("has_second_core", default=False)
 
 
-def session_options() -> onnxruntime.SessionOptions:
+@contextmanager
+def second_core(is_given: bool = True) -> Iterator[None]:
+    """Run the calling thread's graphs on two cores during the block, if they have been opened on two."""
+    before = _has_second_core.set(is_given)
+    try:
+        yield
+    finally:
+        _has_second_core.reset(before)
+
+
+def session_options(threads: int = 1) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     # Left alone, it counts the host's cores, and idle sessions spin and starve each other.
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # It would keep a memory plan for every input shape that it has seen.
     options.enable_mem_pattern = False
@@ -30,9 +42,9 @@ def session_options() -> onnxruntime.SessionOptions:
     return options
 
 
-def _open(graph: bytes, providers: list[Any]) -> onnxruntime.InferenceSession:
+def _open(graph: bytes, providers: list[Any], threads: int = 1) -> onnxruntime.InferenceSession:
     try:
-        return onnxruntime.InferenceSession(graph, session_options(), providers, enable_fallback=False)
+        return onnxruntime.InferenceSession(graph, session_options(threads), providers, enable_fallback=False)
     except Exception as error:  # Its exceptions share no other base.
         raise BundleError(f"ONNX Runtime cannot load the graph: {error}") from error
 
@@ -88,10 +100,15 @@ class Graph:
             self.device, self.device_reason = "cpu", session
             self.precision = "int8" if "int8" in graphs else "float32"
             session = _open(graphs[self.precision], [_CPU])
-        self._session = session
+        self._session = self._session_on_two_cores = session
         self._outputs = [output.name for output in session.get_outputs()]
+
+    def open_on_two_cores(self, graphs: dict[Precision, bytes]) -> None:
+        """Open the graph again for `second_core`, since a session's threads are fixed."""
+        self._session_on_two_cores = _open(graphs[self.precision], [_CPU], threads=2)
 
     def run(self, **inputs: NDArray[Any]) -> list[NDArray[np.float32]]:
         if self.device == "cuda":
             return _run_on_cuda(self._session, inputs)
-        return list(self._session.run(self._outputs, inputs))
+        session = self._session_on_two_cores if _has_second_core.get() else self._session
+        return list(session.run(self._outputs, inputs))

@@ -67,7 +67,7 @@ class Inference:
         del body  # One from `/v2` would be held twice.
 
         receipt.is_online = ticket.priority is Priority.ONLINE
-        result = open_inference.wrap(await self._pipeline.run(task, ticket, upload.gone()), form, receipt.served_by)
+        result = open_inference.wrap(await self._pipeline.run(task, ticket, upload.gone), form, receipt.served_by)
         if head.wants_tensors and (shadow := self._shadow(head.route, head.model_name, receipt)):
             self._bulk.shadow(receipt.id, request, result, shadow)
         return result

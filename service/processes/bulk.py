@@ -112,7 +112,7 @@ class Bulk:
         gone = asyncio.create_task(channel.wait_for_hang_up())
         mapper: Mapper = map if request.is_shadow else partial(self._map_tiles, ticket, gone.done)
         try:
-            return await self._pipeline.run(task, ticket, gone, mapper)
+            return await self._pipeline.run(task, ticket, lambda: gone, mapper)
         finally:
             gone.cancel()
             if task.memory > _LARGE_MEMORY:

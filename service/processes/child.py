@@ -87,7 +87,7 @@ class Child:
             case ListKinds():
                 return {kind: model.endpoint for kind, model in KINDS.items()}
             case Load():
-                return await loop.run_in_executor(self._loader, self._load, message)
+                return await self._load(message)
             case Serve():
                 await self._serve(message)
             case Drain(seconds):
@@ -95,9 +95,11 @@ class Child:
                 loop.call_later(seconds, self._drained.set)
         return None
 
-    def _load(self, message: Load) -> ModelInfo | str:
+    async def _load(self, message: Load) -> ModelInfo | str:
         try:
-            model = load_model(message.name, message.bundle, self._setup.settings)
+            loading = self._loader.submit(load_model, message.name, message.bundle, self._setup.settings)
+            model = await asyncio.wrap_future(loading)
+            await self._pipeline.open_second_core(model)
         except SkydewError as error:
             return str(error)
         except Exception as error:  # Whatever a bundle does, the old one must keep serving.

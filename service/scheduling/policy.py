@@ -1,4 +1,4 @@
-"""Which tasks one process admits, which it starts next, and at what size.
+"""Which tasks one process admits, which it starts next, at what size and where.
 
 It has no threads and no clock: callers pass the time, so tests can use a fake one.
 """
@@ -9,16 +9,20 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from skydew.bundle import Size
+from skydew.service.scheduling.load import Load
 from skydew.service.scheduling.priority import Priority
 from skydew.service.scheduling.ticket import Ticket
 
-# A task gets a larger size if, at the pace that nine in ten recent tasks kept, it would take this share of its
-# deadline. The rest is for the way back to the client.
-SIZE_QUANTILE = 0.9
-SIZE_ROOM = 0.85
-# A larger size also delays the requests that come while it runs, so the room shrinks as the workers fill.
-ROOM_LOST_TO_LOAD = 0.8
-_LOAD_SECONDS = 1.0
+# A task gets a larger size if its longer forecast is within this share of its deadline. The rest is for the way back.
+SIZE_ROOM = 0.87
+# A larger size also delays the requests that queue behind it. It must leave this many of their usual waits to spare.
+WAITS_SPARED = 4.0
+
+# Up to this load, a task may take a second core, or the event loop: either is then seldom wanted by the next request.
+SECOND_CORE_LOAD = 0.25
+LOOP_LOAD = 0.5
+# The longest that a task may be expected to hold the event loop.
+LOOP_SECONDS = 0.005
 
 # So many refusals within so many seconds mean overload. Admitted work must then fit a share of its deadline, or every
 # answer would lie at the limit, half of them late. In a passing burst, a late answer is no worse than none.
@@ -31,6 +35,7 @@ MOST_BORROWED = 1
 
 # Under any load, work that is not online moves this often, so that all that was admitted finishes.
 STARVED_SECONDS = 0.25
+COUNT = False
 
 
 class Verdict(Enum):
@@ -50,6 +55,11 @@ class Elsewhere(NamedTuple):
     queued_other: int = 0
     free_memory: float = math.inf
     """Bytes of the budget that bodies do not take."""
+    workers: int = 0
+    """Of the other fronts."""
+    load: float = 0
+    """The sum of the other fronts' `Load`."""
+    running_bulk: bool = False
 
 
 class Policy:
@@ -62,8 +72,7 @@ class Policy:
         self.running: list[Ticket] = []
         self._refusals = deque([-math.inf], OVERLOAD_REFUSALS)
         self._other_work_moved = -math.inf
-        self._load = 0.0
-        self._load_updated = 0.0
+        self.load = Load()
 
     @property
     def queued_other(self) -> list[Ticket]:
@@ -86,10 +95,9 @@ class Policy:
         if queued >= self._max_queued or ticket.memory > elsewhere.free_memory:
             return Verdict.FULL
 
-        ticket.expected = ticket.costs[ticket.lightest] * ticket.pace.quantile(now, 0.5)
+        ticket.expected = ticket.pace.usual(now, ticket.costs[ticket.lightest])
         if ticket.priority is Priority.ONLINE:
-            self._load = self._load_at(now) + ticket.expected / self.workers / _LOAD_SECONDS
-            self._load_updated = now
+            self.load = self.load.plus(now, ticket.expected)
         if self._would_be_late(ticket, now, elsewhere):
             self._refusals.append(now)
             return Verdict.TOO_LATE
@@ -99,18 +107,21 @@ class Policy:
         return Verdict.ADMITTED
 
     def start_next(self, now: float, elsewhere: Elsewhere) -> Ticket | None:
-        """Move the next task that may start from its queue to `running`, and choose its size."""
+        """Move the next task that may start from its queue to `running`, and choose its size and its cores."""
         online, other = self.queued[Priority.ONLINE], self.queued_other
         if online and self._free_workers(Priority.ONLINE, now, elsewhere) > 0:
-            ticket = online[0]
+            ticket = min(online, key=_latest_start)
         elif other and self._other_work_may_start(other[0], now, elsewhere):
             ticket = other[0]
             self._other_work_moved = now
         else:
             return None
         self.queued[ticket.priority].remove(ticket)
-        ticket.size = self._choose_size(ticket, now)
-        ticket.expected = ticket.costs[ticket.size] * ticket.pace.quantile(now, 0.5)
+        load = self._share_loaded(now, elsewhere)
+        ticket.has_second_core = load <= SECOND_CORE_LOAD and self._gains_a_second_core(ticket, now, elsewhere)
+        ticket.size = self._choose_size(ticket, now, load)
+        ticket.expected = ticket.pace.usual(now, ticket.cost)
+        ticket.is_on_loop = load <= LOOP_LOAD and self._gains_nothing_by_a_thread(ticket)
         ticket.started = now
         self.running.append(ticket)
         return ticket
@@ -122,7 +133,7 @@ class Policy:
             return
         self.running.remove(ticket)
         if succeeded:
-            ticket.pace.record(now, (now - ticket.started) / ticket.costs[ticket.size])
+            ticket.pace.record(now, ticket.cost, now - ticket.started)
 
     def _would_be_late(self, ticket: Ticket, now: float, elsewhere: Elsewhere) -> bool:
         ahead = [each for priority in Priority if priority <= ticket.priority for each in self.queued[priority]]
@@ -138,9 +149,11 @@ class Policy:
         # Time that it lay unread is most likely a passing stall, for which nothing should be refused.
         return finish - ticket.unread > ticket.allowed
 
-    def _load_at(self, now: float) -> float:
-        """Give the share of the workers that recent online requests would need at their lightest, refused or not."""
-        return self._load * math.exp((self._load_updated - now) / _LOAD_SECONDS)
+    def _share_loaded(self, now: float, elsewhere: Elsewhere) -> float:
+        """Give the load as a share of the service's workers, or of those within this process's reach if greater."""
+        own = self.load.at(now)
+        within_reach = self.workers + min(MOST_BORROWED * self.workers, elsewhere.workers)
+        return max(own / within_reach, (own + elsewhere.load) / (self.workers + elsewhere.workers))
 
     def _is_overloaded(self, now: float) -> bool:
         return now - self._refusals[0] < OVERLOAD_SECONDS
@@ -151,7 +164,7 @@ class Policy:
         A front borrows no workers in overload, when the others are about to need them.
         """
         borrowed = 0 if self._is_overloaded(now) else min(MOST_BORROWED * self.workers, max(0, elsewhere.idle_workers))
-        free = self.workers + borrowed - len(self.running)
+        free = self.workers + borrowed - (sum(each.cores for each in self.running) if COUNT else len(self.running))
         if priority is Priority.ONLINE:
             return max(free, self.workers - sum(ticket.priority is Priority.ONLINE for ticket in self.running))
         return free
@@ -163,13 +176,34 @@ class Policy:
         fits = not running or ticket.memory + sum(each.memory for each in running) <= elsewhere.free_memory
         return fits and not self.queued[Priority.ONLINE] and self._free_workers(ticket.priority, now, elsewhere) > 0
 
-    def _choose_size(self, ticket: Ticket, now: float) -> Size:
-        """Choose the largest size that leaves time to spare, also for the online tasks that wait behind it."""
+    def _gains_a_second_core(self, ticket: Ticket, now: float, elsewhere: Elsewhere) -> bool:
+        """Say whether a core is idle beside the task's own, and whether two have been quicker than one of late."""
+        if ticket.pace_on_two_cores is None or self.queued[Priority.ONLINE] or elsewhere.running_bulk:
+            return False
+        idle = self.workers + elsewhere.idle_workers - sum(each.cores for each in self.running)
+        return idle >= 2 and ticket.pace_on_two_cores.usual(now, 1) <= ticket.pace_on_one_core.usual(now, 1)
+
+    def _gains_nothing_by_a_thread(self, ticket: Ticket) -> bool:
+        """Say whether a task is short, would hold the interpreter anyway, and has the process to itself."""
+        is_alone = not (self.running or self.queued[Priority.ONLINE] or ticket.unread)
+        is_short = ticket.priority is Priority.ONLINE and ticket.expected <= LOOP_SECONDS
+        return ticket.holds_interpreter and is_short and is_alone
+
+    def _choose_size(self, ticket: Ticket, now: float, load: float) -> Size:
+        """Choose the largest size that leaves time to spare, also for the online tasks that wait or are yet to come."""
         behind = sum(each.expected for each in self.queued[Priority.ONLINE]) / self.workers
-        room = SIZE_ROOM - ROOM_LOST_TO_LOAD * self._load_at(now)
-        spare = room * ticket.allowed - (now - ticket.arrived) - behind
-        slowness = ticket.pace.quantile(now, SIZE_QUANTILE)
-        return next((size for size, cost in ticket.costs.items() if cost * slowness <= spare), ticket.lightest)
+        spare = SIZE_ROOM * ticket.allowed - (now - ticket.arrived) - behind
+        # Erlang's formula: the mean wait for one of two workers, as a share of a task's time.
+        usual_wait = load**2 / (1 - load**2) if load < 1 else math.inf
+        for size, cost in ticket.costs.items():
+            if ticket.pace.longer(now, cost) + WAITS_SPARED * usual_wait * cost <= spare:
+                return size
+        return ticket.lightest
+
+
+def _latest_start(ticket: Ticket) -> float:
+    """Give the last moment at which a waiting task could start in time. A tile's is before that of a ranking."""
+    return ticket.arrived + ticket.allowed - ticket.expected
 
 
 def _time_left(ticket: Ticket, now: float) -> float:

@@ -43,6 +43,7 @@ class ServedDetector(ServedModel):
     body_limit_setting = "max_detect_bytes"
     largest_front_units = 4
     largest_front_body = _REFERENCE_DECODED_BYTES + (1 << 16)
+    gains_by_a_second_core = True
     input = TensorSpec("image", "BYTES", [1])
     outputs = (
         TensorSpec("boxes", "FP32", [-1, 4]),

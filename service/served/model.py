@@ -49,6 +49,8 @@ class ServedModel(ABC):
     """A task of more reference requests than this goes to the bulk process."""
     largest_front_body: ClassVar[int] = SMALL_BODY
     """A body of more bytes than this goes to the bulk process, without being prepared in the front."""
+    gains_by_a_second_core: ClassVar[bool] = False
+    """Whether its graphs run for long enough to be shared with a core that is idle."""
     input: ClassVar[TensorSpec] = TensorSpec("request", "BYTES", [1])
     """The tensor of a `/v2` request that holds the body."""
     outputs: ClassVar[Sequence[TensorSpec]] = ()
@@ -67,6 +69,7 @@ class ServedModel(ABC):
         self.costs = self._warm_up()
         """The seconds that the reference request takes at each size."""
         self.paces = {priority: Pace() for priority in Priority}
+        self.pace_on_two_cores: Pace | None = None
 
     @abstractmethod
     def load(self, bundle: Bundle) -> dict[Size, Graph]:
@@ -79,6 +82,13 @@ class ServedModel(ABC):
     @abstractmethod
     def prepare(self, request: Request) -> Task:
         """Measure a request's work, without doing it. Here and in the task, raise a `SkydewError` for bad input."""
+
+    def open_second_core(self) -> None:
+        """Make its graphs ready to run on two cores, if they gain by that."""
+        if self.gains_by_a_second_core and self.graphs["standard"].device == "cpu":
+            for size, graph in self.graphs.items():
+                graph.open_on_two_cores(self.bundle.graphs(size))
+            self.pace_on_two_cores = Pace()
 
     def deployed(self, routing: Routing, place_groups: Mapping[str, Sequence[str]]) -> Self:
         """Give the model to serve under this `routing.toml` and `places.toml`. One that uses them returns a copy."""

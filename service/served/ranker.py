@@ -78,7 +78,7 @@ class ServedRanker(ServedModel):
         self.check_parameters(request.parameters)
         body = request.body
         units = max(self._estimate_candidates(body) / REFERENCE_CANDIDATES, len(body) / SMALL_BODY)
-        return Task(compute, units, memory=_PARSED_BYTES * len(body))
+        return Task(compute, units, memory=_PARSED_BYTES * len(body), holds_interpreter=True)
 
     def _estimate_candidates(self, body: bytes) -> int:
         """Count a key that each candidate has once, which is much quicker than parsing."""
