@@ -22,9 +22,12 @@ import numpy as np
 import psutil
 import simplejpeg
 
-from skydew.bundle import MANIFEST_FILE, default_folder
+from skydew.bundle import MANIFEST_FILE, Size, default_folder
+from skydew.cores import usable_cores
+from skydew.detection.detector import Detector
 from skydew.loadtest import payloads
 from skydew.loadtest.results import Route, Run
+from skydew.ranking.ranker import Ranker
 from skydew.ranking.sample import sample_search
 
 _Seen = TypeVar("_Seen")
@@ -32,6 +35,7 @@ _Seen = TypeVar("_Seen")
 SKYDEW = (sys.executable, "-m", "skydew")
 _START_SECONDS = 120
 _TURN = 20
+_TIMED_CALLS = 40
 
 
 class Server(NamedTuple):
@@ -195,6 +199,40 @@ def side_by_side(rounds: int, **calls: Callable[[int], object]) -> dict[str, Tim
                 turn.append(1000 * (time.perf_counter() - start))
             timings[name].turns.append(turn)
     return timings
+
+
+def _cpu_ms(call: Callable[[bytes], object], bodies: Sequence[bytes]) -> float:
+    times = []
+    for index in range(_TIMED_CALLS):
+        start = time.process_time()
+        call(bodies[index % len(bodies)])
+        times.append(1000 * (time.process_time() - start))
+    return float(np.median(times))
+
+
+class Capacity(NamedTuple):
+    """What the machine could do if every core did nothing but compute tiles and rankings, with no HTTP or deadline."""
+
+    cores: int
+    tile_ms: float
+    ranking_ms: float
+
+    @property
+    def load(self) -> float:
+        """Give the n at which n tiles and 2n rankings a second fill every core."""
+        return 1000 * self.cores / (self.tile_ms + 2 * self.ranking_ms)
+
+    def __str__(self) -> str:
+        work = f"{self.tile_ms:.1f} ms of CPU for a tile and {self.ranking_ms:.1f} for a ranking"
+        return f"{self.load:.0f} + {2 * self.load:.0f} a second, from {self.cores} cores, {work}"
+
+
+def measure_capacity(tiles: Path | None, size: Size = "light") -> Capacity:
+    """Measure the median CPU time of a tile and of a ranking, in a loop in this process."""
+    detector, ranker = Detector.load(), Ranker.load()
+    tile_ms = _cpu_ms(lambda tile: detector.detect(tile, size=size, scale=1), payloads.tiles(tiles))
+    ranking_ms = _cpu_ms(lambda search: msgspec.json.encode(ranker.rank(search)), payloads.searches())
+    return Capacity(usable_cores(), tile_ms, ranking_ms)
 
 
 def run_measured(*command: object) -> tuple[float, float]:
