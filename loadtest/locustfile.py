@@ -10,6 +10,7 @@ import random
 import re
 import time
 from argparse import ArgumentParser
+from collections import Counter
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -51,6 +52,7 @@ def _add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--rank-rate", type=float, default=-1, help="Rankings a second; -1 takes the scenario's")
     parser.add_argument("--seconds", type=float, default=0, help="0 takes the scenario's")
     parser.add_argument("--tiles", default="", help="A folder of images; by default, drawn tiles")
+    parser.add_argument("--give-up", action="store_true", help="End one user's run once it cannot pass")
     parser.add_argument("--samples", default="", include_in_web_ui=False)
 
 
@@ -87,11 +89,15 @@ class OpenLoopUser(User):
             block_size=1 << 16,
             headers={"Authorization": f"Bearer {key}"} if key else {},
         )
+        seed = next(_seeds)
+        planned = Counter(endpoint for _, endpoint in plan.arrivals(seed)) if options.give_up else None
         sending, start = Group(), time.perf_counter()
         try:
-            for offset, endpoint in plan.arrivals(next(_seeds)):
+            for offset, endpoint in plan.arrivals(seed):
                 gevent.sleep(max(0, start + offset - time.perf_counter()))
                 path = f"{url.path.rstrip('/')}/{endpoint}"
+                if planned and not self._can_pass(path, planned[endpoint]):
+                    break
                 sending.spawn(self._send, client, path, bodies[endpoint], start, offset)
             sending.join()
         finally:
@@ -101,6 +107,9 @@ class OpenLoopUser(User):
         if options.headless and runner.user_count <= 1:
             gevent.spawn(runner.quit)
         raise StopUser
+
+    def _can_pass(self, path: str, planned: int) -> bool:
+        return holds(planned - self.environment.stats.get(path, "POST").num_failures, planned)
 
     def _send(self, client: HTTPClient, path: str, bodies: list[bytes], start: float, offset: float) -> None:
         endpoint, payload, status, answer = path.rpartition("/")[2], random.randrange(len(bodies)), 0, b""

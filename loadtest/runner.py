@@ -17,8 +17,11 @@ LOCUST_FILE = Path(__file__).with_name("locustfile.py")
 _MOST_RUNS, _CLOSE_ENOUGH, _LOWEST_FACTOR = 12, 1.15, 1 / 8
 
 
-def run(url: str, plan: LoadPlan, tiles: Path | None = None) -> Run:
-    """Send a plan's load. Locust gets a process of its own, because it patches the standard library."""
+def run(url: str, plan: LoadPlan, tiles: Path | None = None, give_up: bool = False) -> Run:
+    """Send a plan's load. With `give_up`, the run ends once it cannot pass.
+
+    Locust gets a process of its own, because it patches the standard library.
+    """
     if not find_spec("locust"):
         raise ModuleNotFoundError(name="locust")
     if urlsplit(url).scheme not in ("http", "https"):
@@ -31,6 +34,7 @@ def run(url: str, plan: LoadPlan, tiles: Path | None = None) -> Run:
         options |= {name.replace("_", "-"): value for name, value in vars(plan).items()}
         command = [sys.executable, "-m", "locust", "--headless", "--only-summary", "--loglevel=ERROR"]
         command += [f"--{name}={value}" for name, value in options.items()]
+        command += ["--give-up"] if give_up else []
         finished = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace", check=False
         )

@@ -46,6 +46,13 @@ def test_it_fails_a_service_that_is_slow_or_sheds(status, delay, cause, tmp_path
 
 
 @pytest.mark.slow
+def test_a_run_may_give_up_once_it_cannot_pass():
+    with mock_service(503, 0) as url:
+        route = runner.run(url, LoadPlan.of("steady", 20, 0, 30), give_up=True).routes["detect"]
+    assert 0.01 * route.planned < len(route.samples) < route.planned
+
+
+@pytest.mark.slow
 def test_it_fails_a_service_that_is_down():
     assert "no answer" in skydew("loadtest", f"http://127.0.0.1:{free_port()}", *SHORT, succeeds=False).stdout
 
