@@ -10,8 +10,8 @@ import numpy as np
 import typer
 from PIL import Image
 
-from benchmarks.compare import PEERS
 from benchmarks.harness import SKYDEW
+from benchmarks.peers import PEERS_PYTHON, peer_command
 from skydew.detection.detector import Detector
 from skydew.detection.results import Detection
 from skydew.loadtest import payloads
@@ -40,10 +40,10 @@ def _pixels_apart(label: str, shape: Any, found: list[Detection]) -> float:
     return min((apart(own) for own in found if own.label == label), default=np.inf)
 
 
-def main(peers_python: Path = Path(".venv-peers/bin/python"), tiles: Path | None = None) -> None:
+def main(peers_python: Path = PEERS_PYTHON, tiles: Path | None = None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         images = _write_images(folder := Path(scratch), tiles)
-        subprocess.run([peers_python.absolute(), PEERS / "yolo_answers.py", *images], cwd=folder, check=True)
+        subprocess.run(peer_command(peers_python, "yolo_answers", *images), cwd=folder, check=True)
         for export, answers in json.loads((folder / "answers.json").read_text(encoding="utf-8")).items():
             subprocess.run([*SKYDEW, "import", export, "bundle"], cwd=folder, check=True, capture_output=True)
             detector = Detector.load(folder / "bundle")

@@ -1,4 +1,4 @@
-"""A 20,000 × 20,000 tiled GeoTIFF through the CLI, beside one of a tenth the area, and beside SAHI."""
+"""A 20,000 × 20,000 tiled GeoTIFF through the CLI, beside one of a tenth the area."""
 
 import tempfile
 from pathlib import Path
@@ -9,9 +9,7 @@ import simplejpeg
 import typer
 from rasterio.transform import from_origin
 
-from benchmarks.compare import PEERS, graph_options
 from benchmarks.harness import SKYDEW, run_measured
-from skydew.bundle import default_folder
 from skydew.loadtest import payloads
 
 
@@ -25,19 +23,15 @@ def write_scene(path: Path, side: int, tiles: Path | None) -> None:
             scene.write(blocks[index % len(blocks)][:, : window.height, : window.width], window=window)
 
 
-def main(tiles: Path | None = None, peers_python: Path | None = None, side: int = 20_000) -> None:
+def main(tiles: Path | None = None, side: int = 20_000) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         small, large = Path(scratch, "small.tif"), Path(scratch, "large.tif")
         sides = {small: round(side / 10**0.5), large: side}
         runs: list[tuple[str, Path, tuple[object, ...]]] = []
         for path, length in sides.items():
             write_scene(path, length, tiles)
-            # At one scale, as SAHI searches.
             detect = *SKYDEW, "detect", path, "--scale=1", "-o", Path(scratch, "found.geojson")
             runs.append(("skydew detect", path, detect))
-            if peers_python:
-                graph = graph_options(default_folder() / "detector")[0]
-                runs.append(("SAHI", path, (peers_python, PEERS / "sahi_scene.py", graph, path)))
         for name, path, command in runs:
             seconds, megabytes = run_measured(*command)
             rate = sides[path] ** 2 / 1e6 / seconds

@@ -1,35 +1,41 @@
-"""LitServe with its fast queue, and a worker for each core and route. Batching would only add waiting on a CPU."""
+"""LitServe with its fast queue, and worker processes for each route. Batching is off: it only adds waiting on a CPU."""
 
-from argparse import Namespace
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import litserve
+import typer
 from fastapi import Body, Response
-from pipeline import WORKERS, Pipeline, Ranking, arguments
+
+from benchmarks.peers import PeerSettings
+from benchmarks.peers.pipeline import RankingHandler, TileHandler, give_way_to_tiles
 
 
-class Detect(litserve.LitAPI):  # type: ignore[misc]
-    given: Namespace
+class BytesApi(litserve.LitAPI):  # type: ignore[misc]
+    """Leaves both bodies to its handler."""
 
-    def setup(self, device: str) -> None:
-        self.pipeline = Pipeline.of(self.given)
-
-    def decode_request(self, request: Annotated[bytes, Body()]) -> bytes:
-        return request
-
-    def predict(self, body: bytes) -> Any:
-        return self.pipeline(body)
-
-
-class Rank(litserve.LitAPI):  # type: ignore[misc]
-    def setup(self, device: str) -> None:
-        self.ranking = Ranking()
+    handler: Callable[[bytes], bytes]
 
     def decode_request(self, request: Annotated[bytes, Body()]) -> bytes:
         return request
 
     def predict(self, body: bytes) -> Any:
-        return Response(self.ranking(body), media_type="application/json")
+        return Response(self.handler(body), media_type="application/json")
+
+
+class TileApi(BytesApi):
+    """Answers /detect."""
+
+    def setup(self, device: str) -> None:
+        self.handler = TileHandler(PeerSettings.inherited())
+
+
+class RankingApi(BytesApi):
+    """Answers /rank."""
+
+    def setup(self, device: str) -> None:
+        self.handler = RankingHandler()
+        give_way_to_tiles(PeerSettings.inherited())
 
 
 class RawBodies:
@@ -45,11 +51,17 @@ class RawBodies:
         await self._app(scope, receive, send)
 
 
-if __name__ == "__main__":
-    detect = Detect(api_path="/detect")
-    detect.given = arguments()
-    apis = [detect, Rank(api_path="/rank")]
+def main(port: int = 8000) -> None:
+    settings = PeerSettings.inherited()
     server = litserve.LitServer(
-        apis, accelerator="cpu", workers_per_device=WORKERS, fast_queue=True, middlewares=[RawBodies]
+        [TileApi(api_path="/detect"), RankingApi(api_path="/rank")],
+        accelerator="cpu",
+        workers_per_device=[settings.tile_workers, settings.cores],
+        fast_queue=True,
+        middlewares=[RawBodies],
     )
-    server.run("127.0.0.1", detect.given.port, num_api_servers=1, log_level="warning", generate_client_file=False)
+    server.run("127.0.0.1", port, num_api_servers=1, log_level="warning", generate_client_file=False)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,50 +1,54 @@
-"""mosec with a worker process for each core and route. Batching is off: it only adds waiting on a CPU."""
+"""mosec, with worker processes for each route. Batching is off: it only adds waiting on a CPU."""
 
-import json
 import os
-import sys
-from argparse import Namespace
-from typing import Any
-
-from pipeline import WORKERS, Pipeline, Ranking, arguments
-
-if __name__ == "__main__":
-    # mosec reads the command line itself, when it is imported.
-    given = arguments()
-    os.environ["GIVEN"] = json.dumps(vars(given))
-    sys.argv[1:] = ["--address", "127.0.0.1", "--port", str(given.port), "--log-level", "error"]
+from collections.abc import Callable
 
 import mosec
 
-
-class Detect(mosec.Worker):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__()
-        self.pipeline = Pipeline.of(Namespace(**json.loads(os.environ["GIVEN"])))
-
-    def deserialize(self, data: bytes) -> bytes:
-        return data
-
-    def forward(self, data: bytes) -> Any:
-        return self.pipeline(data)
+from benchmarks.peers import PeerSettings
+from benchmarks.peers.pipeline import RankingHandler, TileHandler, give_way_to_tiles
 
 
-class Rank(mosec.Worker):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__()
-        self.ranking = Ranking()
+class BytesWorker(mosec.Worker):  # type: ignore[misc]
+    """Leaves both bodies to its handler."""
+
+    handler: Callable[[bytes], bytes]
 
     def deserialize(self, data: bytes) -> bytes:
-        return data
+        return bytes(data)
 
-    def forward(self, data: bytes) -> Any:
-        return self.ranking(data)
+    def forward(self, data: bytes) -> bytes:
+        return self.handler(data)
 
     def serialize(self, data: bytes) -> bytes:
         return data
 
 
-if __name__ == "__main__":
-    server = mosec.Server()
-    server.register_runtime({"/detect": [mosec.Runtime(Detect, WORKERS)], "/rank": [mosec.Runtime(Rank, WORKERS)]})
+class TileWorker(BytesWorker):
+    """Answers /detect."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.handler = TileHandler(PeerSettings.inherited())
+
+
+class RankingWorker(BytesWorker):
+    """Answers /rank."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.handler = RankingHandler()
+        give_way_to_tiles(PeerSettings.inherited())
+
+
+def main() -> None:
+    # It reads --port from the command line itself.
+    os.environ |= {"MOSEC_ADDRESS": "127.0.0.1", "MOSEC_LOG_LEVEL": "error"}
+    server, settings = mosec.Server(), PeerSettings.inherited()
+    tiles, rankings = mosec.Runtime(TileWorker, settings.tile_workers), mosec.Runtime(RankingWorker, settings.cores)
+    server.register_runtime({"/detect": [tiles], "/rank": [rankings]})
     server.run()
+
+
+if __name__ == "__main__":
+    main()

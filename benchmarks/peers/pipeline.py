@@ -1,86 +1,80 @@
-"""Ordinary Pillow and NumPy code around a detector's graph, and Skydew's own library for ranking."""
+"""From a request's body to its answer's, for every peer.
 
-import argparse
-import io
+A tile is decoded and resized by the same libraries as in Skydew, and is spared all of Skydew's checks.
+"""
+
+import gc
 import os
 from typing import Any
 
+import cv2
+import msgspec
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
+import simplejpeg
+from numpy.typing import NDArray
 
-WORKERS = len(os.sched_getaffinity(0))
-_INPUT_SCALE = 0.625
-_THRESHOLD = 0.47
+from benchmarks.peers import PeerSettings
+from skydew import Ranker
+from skydew.ranking.sample import sample_search
+
 _SAME_IOU = 0.5
 
-
-def arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("graph")
-    parser.add_argument("--input-scale", type=float, default=_INPUT_SCALE)
-    parser.add_argument("--threshold", type=float, default=_THRESHOLD)
-    parser.add_argument("--port", type=int)
-    return parser.parse_args()
+Found = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
+"""Each object's shape, score and class."""
 
 
-def _suppress(boxes: NDArray[Any], scores: NDArray[Any]) -> list[int]:
-    order, areas, kept = scores.argsort()[::-1], (boxes[:, 2:] - boxes[:, :2]).prod(axis=1), []
-    while len(order):
-        best, order = order[0], order[1:]
-        kept.append(int(best))
-        sides = np.minimum(boxes[best, 2:], boxes[order, 2:]) - np.maximum(boxes[best, :2], boxes[order, :2])
-        shared = sides.clip(0).prod(axis=1)
-        order = order[shared <= _SAME_IOU * (areas[best] + areas[order] - shared)]
-    return kept
+class TileHandler:
+    """Finds the objects in a square JPEG."""
 
-
-class Pipeline:
-    """A server runs one for each core, so each takes one thread."""
-
-    def __init__(
-        self, graph: str, threads: int = 1, scale: float = _INPUT_SCALE, threshold: float = _THRESHOLD
-    ) -> None:
-        self._scale = scale
-        self._threshold = threshold
+    def __init__(self, settings: PeerSettings) -> None:
+        cv2.setNumThreads(0)
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        options.intra_op_num_threads = settings.threads
+        # Between tiles, a spinning thread would take a core from the rankings.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._graph = settings.graph
+        self._session = onnxruntime.InferenceSession(self._graph.path, options, ["CPUExecutionProvider"])
+        self._find = self._find_with_yolo if self._graph.kind == "yolo" else self._find_with_skydew
+        self._find(np.zeros((self._graph.side, self._graph.side, 3), np.uint8))
+        gc.freeze()
 
-    @classmethod
-    def of(cls, given: argparse.Namespace) -> "Pipeline":
-        return cls(given.graph, scale=given.input_scale, threshold=given.threshold)
+    def _find_with_skydew(self, pixels: NDArray[Any]) -> Found:
+        [boxes], [scores] = self._session.run(["boxes", "scores"], {"pixels": pixels[None]})
+        cells, labels = np.divmod(np.flatnonzero(scores >= self._graph.threshold), scores.shape[1])
+        boxes, scores = boxes[cells], scores[cells, labels]
+        corner_and_size = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).tolist()
+        kept = list(cv2.dnn.NMSBoxesBatched(corner_and_size, scores.tolist(), labels.tolist(), 0, _SAME_IOU))
+        return boxes[kept], scores[kept], labels[kept]
 
-    def _run(self, image: Image.Image) -> tuple[NDArray[Any], NDArray[Any]]:
-        size = [32 * round(side * self._scale / 32) for side in image.size]
-        pixels, back = np.asarray(image.resize(size, Image.Resampling.BILINEAR)), np.divide(image.size, size)
-        boxes, scores = self._session.run(["boxes", "scores"], {"pixels": pixels[None]})
-        return boxes[0] * np.tile(back, 2), scores[0]
-
-    def find(self, image: Image.Image) -> list[dict[str, Any]]:
-        boxes, scores = self._run(image)
-        sure = scores.max(axis=1) >= self._threshold
-        boxes, labels, scores = boxes[sure], scores[sure].argmax(axis=1), scores[sure].max(axis=1)
-        kept = _suppress(boxes + 1e4 * labels[:, None], scores)
-        return [{"label": int(labels[i]), "score": float(scores[i]), "box": boxes[i].tolist()} for i in kept]
-
-    def __call__(self, body: bytes) -> dict[str, Any]:
-        return {"detections": self.find(Image.open(io.BytesIO(body)).convert("RGB"))}
-
-
-class Ranking:
-    """From a search's JSON to its answer's. A ranker's features have no ordinary code, so this is Skydew's."""
-
-    def __init__(self) -> None:
-        import msgspec
-
-        from skydew import Ranker
-
-        self._ranker = Ranker.load()
-        self._encode = msgspec.json.encode
+    def _find_with_yolo(self, pixels: NDArray[Any]) -> Found:
+        images = np.multiply(pixels.transpose(2, 0, 1)[None], 1 / 255, dtype=np.float32, order="C")
+        # YOLO26 needs no suppression. A row is x, y, width, height, score, class and angle.
+        [[rows]] = self._session.run(None, {"images": images})
+        rows = rows[rows[:, 4] >= self._graph.threshold]
+        return rows[:, [0, 1, 2, 3, 6]], rows[:, 4], rows[:, 5].astype(int)
 
     def __call__(self, body: bytes) -> bytes:
-        return self._encode(self._ranker.rank(bytes(body)))
+        pixels, side = simplejpeg.decode_jpeg(body), self._graph.side
+        shapes, scores, labels = self._find(cv2.resize(pixels, (side, side)))
+        shapes[:, :4] *= len(pixels) / side
+        rows = zip(labels.tolist(), scores.tolist(), shapes.tolist(), strict=True)
+        detections = [{"label": label, "score": score, "box": shape} for label, score, shape in rows]
+        return msgspec.json.encode({"detections": detections})
+
+
+class RankingHandler:
+    """Ranks a search with Skydew's library, since the ranker's features have no other code."""
+
+    def __init__(self) -> None:
+        self._ranker = Ranker.load()
+        self(msgspec.json.encode(sample_search()))
+        gc.freeze()
+
+    def __call__(self, body: bytes) -> bytes:
+        return msgspec.json.encode(self._ranker.rank(body))
+
+
+def give_way_to_tiles(settings: PeerSettings) -> None:
+    """Lower the calling thread's priority, as far as the settings ask for rankings."""
+    os.nice(settings.ranking_niceness)

@@ -1,42 +1,23 @@
-"""SAHI's sliced prediction with Skydew's graph, tile size and overlap, on every core."""
+"""SAHI's sliced prediction with its own wrapper of Ultralytics, whose graph runs on every core."""
 
-import sys
-from typing import Any
+import json
+from pathlib import Path
 
-from PIL import Image
-from pipeline import WORKERS, Pipeline
-from sahi.models.base import DetectionModel
+import typer
+from sahi import AutoDetectionModel
 from sahi.predict import get_sliced_prediction
-from sahi.prediction import ObjectPrediction
+
+_SLICE = 512
 
 
-class Graph(DetectionModel):  # type: ignore[misc]
-    def load_model(self) -> None:
-        self.model = Pipeline(self.model_path, WORKERS)
-
-    def perform_inference(self, image: Any) -> None:
-        self._original_predictions = self.model.find(Image.fromarray(image))
-
-    def _create_object_prediction_list_from_original_predictions(
-        self, shift_amount_list: Any = None, full_shape_list: Any = None
-    ) -> None:
-        shift, shape = (each[0] if isinstance(each[0], list) else each for each in (shift_amount_list, full_shape_list))
-        self._object_prediction_list_per_image = [
-            [
-                ObjectPrediction(
-                    [max(0, side) for side in found["box"]],
-                    found["label"],
-                    str(found["label"]),
-                    score=found["score"],
-                    shift_amount=shift,
-                    full_shape=shape,
-                )
-                for found in self._original_predictions
-            ]
-        ]
+def main(scene: str, output: str, graph: str, side: int, threshold: float) -> None:
+    model = AutoDetectionModel.from_pretrained(
+        "ultralytics", graph, task="obb", image_size=side, confidence_threshold=threshold, device="cpu"
+    )
+    # Its slices overlap by a fifth, as Skydew's tiles do.
+    result = get_sliced_prediction(scene, model, _SLICE, _SLICE, perform_standard_pred=False, verbose=0)
+    Path(output).write_text(json.dumps({"features": result.to_coco_annotations()}, default=float), encoding="utf-8")
 
 
-Image.MAX_IMAGE_PIXELS = None
-model = Graph(sys.argv[1], device="cpu")
-result = get_sliced_prediction(sys.argv[2], model, 1024, 1024, 0.2, 0.2, perform_standard_pred=False, verbose=0)
-print(len(result.object_prediction_list))
+if __name__ == "__main__":
+    typer.run(main)
