@@ -144,7 +144,7 @@ def _compare_scenes(contenders: Contenders, side: int, tiles: Path, scratch: Pat
 
 def main(
     names: Annotated[list[str] | None, typer.Argument(help=f"Any of {', '.join(_NAMES)}. By default, all.")] = None,
-    tiles: Annotated[Path | None, typer.Option(help="A folder of images. By default, tiles are synthetic.")] = None,
+    tiles: Annotated[Path | None, typer.Option(help="A folder of JPEGs. By default, tiles are synthetic.")] = None,
     seconds: Annotated[float, typer.Option(help="The length of a run at one load.")] = 10,
     side: Annotated[int, typer.Option(help="The scene's side, in pixels.")] = 6000,
     peers_python: Path = PEERS_PYTHON,
