@@ -221,6 +221,8 @@ class DetectorRecipe(BaseRecipe):
     task: Literal["detector"]
     keep_classes: bool = False
     """Go on finding the classes of `start_from` that the labels lack."""
+    keep_statistics: bool = False
+    """Normalise by the batch-norm statistics of `start_from`, which suits few labels. `keep_classes` implies it."""
     data: Data
     network: Architecture = Architecture()
     augmentation: Augmentation = Augmentation()
@@ -234,4 +236,6 @@ class DetectorRecipe(BaseRecipe):
             raise ValueError("a source's teacher needs [distillation], with the teacher of the other sources")
         if self.keep_classes and not self.start_from:
             raise ValueError("keep_classes needs start_from")
+        if self.keep_statistics and not self.start_from:
+            raise ValueError("keep_statistics needs start_from")
         return self

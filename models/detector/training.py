@@ -69,7 +69,9 @@ class DetectorJob:
         if recipe.network.freeze_stem and (recipe.network.pretrained or self._start or self._inherits):
             student.backbone.conv1.requires_grad_(False)
             student.backbone.bn1.requires_grad_(False)
-        self.module = DetectorTraining(student, teacher, recipe.distillation, self._keeper(), source_teachers)
+        self.module = DetectorTraining(
+            student, teacher, recipe.distillation, self._keeper(), source_teachers, recipe.keep_statistics
+        )
 
     def _architecture(self) -> Architecture:
         """Settle the network's shape.

@@ -32,10 +32,13 @@ class DetectorTraining(nn.Module):
         settings: Distillation | None = None,
         keeper: Keeper | None = None,
         source_teachers: Sequence[DetectorNetwork] = (),
+        keep_statistics: bool = False,
     ) -> None:
         super().__init__()
         self.student, self.teacher, self._settings, self.keeper = student, teacher, settings, keeper
         self.source_teachers = nn.ModuleList(source_teachers).requires_grad_(False)
+        # Statistics of the new images alone would spoil the kept classes in theirs.
+        self._keeps_statistics = keep_statistics or keeper is not None
         if teacher is None:
             return
         own, other = student.architecture, teacher.architecture
@@ -70,8 +73,7 @@ class DetectorTraining(nn.Module):
         self.source_teachers.eval()
         if not self.student.backbone.conv1.weight.requires_grad:
             self.student.backbone.bn1.eval()
-        if self.keeper:
-            # Statistics of the new images alone would spoil the kept classes in theirs.
+        if self._keeps_statistics:
             self.student.eval()
         return self
 
