@@ -21,6 +21,8 @@ _LEAST_STEPS, _MOST_STEPS, _STEPS_PER_OBJECT = 400, 3000, 1.5
 _BLURRED_SHARE = 0.4
 # Among fewer, the held-out objects would pick a checkpoint by chance, so the last is kept.
 _OBJECTS_TO_CHOOSE_BY = 250
+# Fewer show too little variety for new batch-norm statistics, and too few sizes. They also need fewer pixels a step.
+_FEW_OBJECTS, _FEW_OBJECTS_ZOOM = 50, 2.0
 # A network that does not start from the shipped one has its shape, so that it is as fast, but trains longer.
 _SHIPPED_SHAPE = {
     "widths": [32, 64, 128, 192],
@@ -66,7 +68,7 @@ def describe(labels: LabelledSet) -> Iterator[str]:
             yield f"{name}: {len(own):,} objects; most are {usual}, and the median is {middle:.0f} px"
 
 
-def suited_settings(labels: LabelledSet | None, start: Start = "default") -> dict[str, Any]:
+def suited_settings(labels: LabelledSet | None, start: Start = "default", keep_classes: bool = False) -> dict[str, Any]:
     """Choose a recipe's tables.
 
     From the shipped detector, only the network's scale is set, as the rest is inherited.
@@ -76,15 +78,23 @@ def suited_settings(labels: LabelledSet | None, start: Start = "default") -> dic
     if lengths is not None:
         steps = int(np.clip(round(_STEPS_PER_OBJECT * len(lengths), -2), _LEAST_STEPS, _MOST_STEPS))
     scale = _SHIPPED_SCALE if lengths is None else choose_scale(lengths)
-    crop = 224 if lengths is not None and np.percentile(lengths, 90) * scale < _LONGEST / 2 else 320
-    settings: dict[str, Any] = {"augmentation": {"crop": crop, "blur": _BLURRED_SHARE}, "training": {"batch_size": 8}}
+    are_small = lengths is not None and np.percentile(lengths, 90) * scale < _LONGEST / 2
+    settings: dict[str, Any] = {
+        "keep_classes": keep_classes,
+        "augmentation": {"crop": 224 if are_small else 320, "blur": _BLURRED_SHARE},
+        "training": {"batch_size": 8},
+    }
     if start == "default":
         settings["start_from"] = "default"
         settings["network"] = dict.fromkeys(Architecture.model_fields) | {"input_scale": scale}
+        if lengths is not None and len(lengths) < _FEW_OBJECTS and not keep_classes:
+            settings["keep_statistics"] = True
+            settings["augmentation"] |= {"crop": 160 if are_small else 224, "zoom": _FEW_OBJECTS_ZOOM}
+            settings["training"]["batch_size"] = 4
     else:
         steps *= AFRESH_STEPS
         settings["network"] = _SHIPPED_SHAPE | {"input_scale": scale, "pretrained": start == "imagenet"}
         settings["training"] |= {"optimizer": "muon", "learning_rate": 3e-3}
-    has_few_objects = lengths is not None and len(lengths) < _OBJECTS_TO_CHOOSE_BY
-    settings["training"] |= {"steps": steps, "validate_every": steps if has_few_objects else steps // 4}
+    keeps_last = lengths is not None and len(lengths) < _OBJECTS_TO_CHOOSE_BY
+    settings["training"] |= {"steps": steps, "validate_every": steps if keeps_last else steps // 4}
     return settings

@@ -13,7 +13,7 @@ Start = Literal["default", "imagenet", "scratch"]
 
 
 def _detector(
-    train: dict[str, Any], rendering: dict[str, str | None], is_given: bool, start: Start
+    train: dict[str, Any], rendering: dict[str, str | None], is_given: bool, start: Start, keep_classes: bool
 ) -> tuple[dict[str, Any], list[str]]:
     from skydew.detection.imagery.image import Rendering
     from skydew.detection.options import DetectOptions
@@ -25,7 +25,7 @@ def _detector(
     options = DetectOptions.parse(rendering)
     own = Rendering(options.bands, options.value_range)
     labels = read_labels(validated(TrainingSource, train, "the options"), own) if is_given else None
-    chosen = starting.suited_settings(labels, start)
+    chosen = starting.suited_settings(labels, start, keep_classes)
     notes = [
         *(starting.describe(labels) if labels else ()),
         f"network.input_scale is {chosen['network']['input_scale']}.",
@@ -70,8 +70,7 @@ def init(
         train |= {"class_field": class_field, "class_name": class_name}
         if keep_classes and start != "default":
             raise InvalidValueError("--keep-classes keeps those of the shipped detector, so it needs --start default")
-        chosen, notes = _detector(train, {"bands": bands, "value_range": value_range}, bool(data), start)
-        chosen["keep_classes"] = keep_classes
+        chosen, notes = _detector(train, {"bands": bands, "value_range": value_range}, bool(data), start, keep_classes)
     elif any((images, class_field, class_name, area, bands, value_range, keep_classes, start != "default")):
         raise InvalidValueError("a ranker takes only its logs, --name and --output")
     else:

@@ -2,8 +2,10 @@
 
 import contextlib
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,27 +101,33 @@ class Scores:
         return float(best[len(best) // 2])
 
 
-def _entry(image: int, label: int, box: list[float], **more: Any) -> dict[str, Any]:
+def _entry(label: int, box: list[float], **more: Any) -> dict[str, Any]:
     x0, y0, x1, y1 = box
     sized = {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": (x1 - x0) * (y1 - y0), "iscrowd": 0}
-    return {"image_id": image, "category_id": label, "corners": box} | sized | more
+    return {"image_id": 0, "category_id": label, "corners": box} | sized | more
 
 
-def _truths(images: list[LabelledImage]) -> Iterator[dict[str, Any]]:
-    for index, image in enumerate(images):
-        columns = (image.classes, image.boxes, image.ignored, image.crowd, image.rectangles)
-        for label, box, ignored, crowd, rectangle in zip(*(column.tolist() for column in columns), strict=True):
-            # pycocotools overwrites `ignore`, but does pass over an area outside every range.
-            yield _entry(index, label, box, iscrowd=int(crowd), rectangle=rectangle) | ({"area": -1} if ignored else {})
-        # As a crowd, the whole image excuses any detection that matches no label.
-        for label in image.incomplete:
-            yield _entry(index, label, [0, 0, image.width, image.height], iscrowd=1)
+def _truths(image: LabelledImage) -> Iterator[dict[str, Any]]:
+    columns = (image.classes, image.boxes, image.ignored, image.crowd, image.rectangles)
+    for label, box, ignored, crowd, rectangle in zip(*(column.tolist() for column in columns), strict=True):
+        # pycocotools overwrites `ignore`, but does pass over an area outside every range.
+        yield _entry(label, box, iscrowd=int(crowd), rectangle=rectangle) | ({"area": -1} if ignored else {})
+    # As a crowd, the whole image excuses any detection that matches no label.
+    for label in image.incomplete:
+        yield _entry(label, [0, 0, image.width, image.height], iscrowd=1)
 
 
-def _index(entries: list[dict[str, Any]], images: int, classes: int) -> Any:
+def _guesses(found: Boxes) -> Iterator[dict[str, Any]]:
+    rectangles = repeat(None) if found.rectangles is None else found.rectangles.tolist()
+    for box, confidence, label, rectangle in zip(*(column.tolist() for column in found[:3]), rectangles, strict=False):
+        yield _entry(label, box, score=confidence, rectangle=rectangle)
+
+
+def _index(entries: Iterable[dict[str, Any]], classes: int) -> Any:
+    """Make a COCO set of one image."""
     coco: Any = COCO()
     coco.dataset = {
-        "images": [{"id": index} for index in range(images)],
+        "images": [{"id": 0}],
         "categories": [{"id": index} for index in range(classes)],
         # From 1, because pycocotools takes a match with id 0 for no match.
         "annotations": [entry | {"id": index} for index, entry in enumerate(entries, 1)],
@@ -128,40 +136,58 @@ def _index(entries: list[dict[str, Any]], images: int, classes: int) -> Any:
     return coco
 
 
-def score(images: list[LabelledImage], found: list[Boxes], classes: int) -> Scores:
-    if not any((~image.ignored).any() for image in images):
-        raise InvalidValueError("the labels hold no objects to score against")
-    guesses = [
-        _entry(index, label, box, score=confidence)
-        for index, boxes in enumerate(found)
-        for box, confidence, label in zip(*(column.tolist() for column in boxes[:3]), strict=True)
-    ]
-    turned = [rectangle for boxes in found if boxes.rectangles is not None for rectangle in boxes.rectangles.tolist()]
-    for guess, rectangle in zip(guesses, turned, strict=False):
-        guess["rectangle"] = rectangle
-    oriented = found[0].rectangles is not None
-    with contextlib.redirect_stdout(io.StringIO()):
-        truth, guessed = (_index(entries, len(images), classes) for entries in (list(_truths(images)), guesses))
-        evaluation: Any = (OrientedEvaluation if oriented else Evaluation)(truth, guessed, "bbox")
-        evaluation.params.maxDets = [_MAX_DETECTIONS]
-        evaluation.evaluate()
-        evaluation.accumulate()
+def _matched(image: LabelledImage, found: Boxes, classes: int) -> Any:
+    """Match one image's detections. The result's `evalImgs` has a cell, or None, for each class and range of sizes."""
+    kind = Evaluation if found.rectangles is None else OrientedEvaluation
+    evaluation: Any = kind(_index(_truths(image), classes), _index(_guesses(found), classes), "bbox")
+    evaluation.params.maxDets = [_MAX_DETECTIONS]
+    evaluation.evaluate()
+    return evaluation
 
+
+def _outcomes(evaluation: Any, image: int) -> tuple[list[Outcome], list[Outcome]]:
+    """List one image's detections and its objects, without those that are ignored."""
+    truths, guesses = evaluation.cocoGt.anns, evaluation.cocoDt.anns
     detections, objects = [], []
     for cell in evaluation.evalImgs:
         if not cell or cell["aRng"] != evaluation.params.areaRng[0]:
             continue
-        where = int(cell["image_id"]), int(cell["category_id"])
+        where = image, int(cell["category_id"])
         for key, match, ignored in zip(cell["dtIds"], cell["dtMatches"][_AT_50], cell["dtIgnore"][_AT_50], strict=True):
             if not ignored:
-                detections.append(
-                    Outcome(*where, guessed.anns[key]["corners"], guessed.anns[key]["score"], bool(match))
-                )
+                detections.append(Outcome(*where, guesses[key]["corners"], guesses[key]["score"], bool(match)))
         for key, match, ignored in zip(cell["gtIds"], cell["gtMatches"][_AT_50], cell["gtIgnore"], strict=True):
             if not ignored:
-                confidence = guessed.anns[int(match)]["score"] if match else 0.0
-                objects.append(Outcome(*where, truth.anns[key]["corners"], confidence, bool(match)))
-    return Scores(evaluation.eval["precision"][..., 0], detections, objects, oriented)
+                confidence = guesses[int(match)]["score"] if match else 0.0
+                objects.append(Outcome(*where, truths[key]["corners"], confidence, bool(match)))
+    return detections, objects
+
+
+def _compact(cell: dict[str, Any]) -> dict[str, Any]:
+    """Keep only what `COCOeval.accumulate` reads of a cell."""
+    flags = {key: cell[key].astype(np.bool_) for key in ("dtMatches", "dtIgnore", "gtIgnore")}
+    return flags | {"dtScores": np.array(cell["dtScores"])}
+
+
+def score(images: list[LabelledImage], found: list[Boxes], classes: int) -> Scores:
+    """Match image by image, since pycocotools' records of a whole set's faint detections would take gigabytes."""
+    if not any((~image.ignored).any() for image in images):
+        raise InvalidValueError("the labels hold no objects to score against")
+    detections, objects, cells = [], [], []
+    with contextlib.redirect_stdout(io.StringIO()):
+        for index, (image, boxes) in enumerate(zip(images, found, strict=True)):
+            evaluation = _matched(image, boxes, classes)
+            own_detections, own_objects = _outcomes(evaluation, index)
+            detections += own_detections
+            objects += own_objects
+            cells.append([cell and _compact(cell) for cell in evaluation.evalImgs])
+        # The last evaluation now takes all the images' cells, ordered by class, then size, then image.
+        evaluation.evalImgs = list(chain.from_iterable(zip(*cells, strict=True)))
+        evaluation.params.imgIds = evaluation._paramsEval.imgIds = list(range(len(images)))
+        evaluation.accumulate()
+    for outcomes in (detections, objects):
+        outcomes.sort(key=attrgetter("label"))
+    return Scores(evaluation.eval["precision"][..., 0], detections, objects, found[0].rectangles is not None)
 
 
 def evaluate(
