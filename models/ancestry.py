@@ -11,6 +11,7 @@ from skydew.models.recipe import Provenance
 Origins = list[dict[str, str]]
 _UNSTATED = Provenance()
 # The shipped ranker's terms restrict nothing, and are untrue of a model that went on to learn from real logs.
+# They are told by their text, which is all that stored checkpoints record of an ancestor's terms.
 _NOT_INHERITED = "No real user's data"
 
 

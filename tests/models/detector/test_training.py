@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from skydew.errors import InvalidValueError
-from skydew.models.checkpoint import load_start
+from skydew.models.checkpoint import Checkpoint, load_start
 from skydew.models.detector.network.detector import DetectorNetwork
 from skydew.models.detector.training import DetectorJob
 from skydew.models.training import read_recipe, train
@@ -66,3 +66,19 @@ def test_each_crop_imitates_its_own_sources_teacher(tmp_path):
     of_first, of_second = (soft_label_loss(f"distillation.teacher={teacher}") for teacher in (first, second))
     assert of_first != of_second
     assert soft_label_loss(f"distillation.teacher={first}", f"data.train.teacher={second}") == of_second
+
+
+def test_kept_statistics_stay_those_of_the_start_while_the_weights_learn(tmp_path):
+    recipe = write_recipe("detector", tmp_path)
+    start = train(read_recipe(recipe, ["training.steps=2"]))
+    before = Checkpoint.load(start).part("student")
+
+    def changed(keep):
+        changes = [f"start_from={start}", f"keep_statistics={keep}", f"output={tmp_path / keep}", "training.steps=2"]
+        after = Checkpoint.load(train(read_recipe(recipe, changes))).part("student")
+        return {name.rpartition(".")[2] for name in before if not torch.equal(before[name], after[name])}
+
+    assert changed("true") == {"weight", "bias"}
+    assert changed("false") >= {"running_mean", "running_var"}
+    with pytest.raises(InvalidValueError, match="keep_statistics needs start_from"):
+        read_recipe(recipe, ["keep_statistics=true"])
