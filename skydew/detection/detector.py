@@ -158,7 +158,8 @@ class Detector:
             return None
         student = self.student(options.size)
         ballot = self.planner.ballot(ground, options, student.score_threshold, pixels)
-        return survey(student, image, ballot, ground.squeeze if ground else SQUARE, area, mapper)
+        second = next((other for other in self.students.values() if other is not student), None)
+        return survey(student, image, ballot, ground.squeeze if ground else SQUARE, area, mapper, second)
 
     def choose_scales(
         self,

@@ -15,6 +15,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from skydew.detection.engine.plan import choose_stretch
+from skydew.detection.engine.second_opinion import SeenObject, mistaken_classes
 from skydew.detection.engine.student import Student
 from skydew.detection.imagery.image import Image, Mapper
 from skydew.detection.imagery.pixels import Pixels
@@ -25,7 +26,7 @@ from skydew.detection.objects.geometry import Floats, Indices
 from skydew.detection.objects.search import Squeeze
 from skydew.detection.objects.tiling import Spans, Tiling
 from skydew.detection.scales.choice import LARGEST_SCALE
-from skydew.detection.scales.estimate import Ballot, Estimate
+from skydew.detection.scales.estimate import SHORTEST_CLEAR, Ballot, Estimate
 
 # Sides and lengths are in the network's pixels.
 _SIDE, _OVERLAP = 320, 48
@@ -40,6 +41,8 @@ _HINT_SHARE, _LONGEST_HINT = 0.3, 30
 _CONTRAST_WEIGHT, _CONTRAST_CELLS = 1e-4, 8
 # An object this near a window's edge may have been cut.
 _EDGE = 2
+# In a small image, an object that only one student sees is as often real as false. So many of a class are not.
+_FEWEST_MISTAKEN = 4
 
 
 class Glimpse(NamedTuple):
@@ -87,13 +90,27 @@ def _nearest(spans: Spans, places: Floats) -> Indices:
 
 
 class Octave:
-    """The windows of one scale, and the hints from those that were searched."""
+    """The windows of one scale, and what those that were searched showed."""
 
     def __init__(self, tiling: Tiling, area: BaseGeometry | None) -> None:
         self.tiling = tiling
-        self.hints = np.empty((0, 3))
+        self.glimpses: list[Glimpse] = []
         self._area = area
         self._searched = set[Window]()
+
+    @property
+    def hints(self) -> Floats:
+        return np.vstack([np.empty((0, 3)), *(glimpse.hints for glimpse in self.glimpses)])
+
+    def is_worth_enlarging(self, ballot: Ballot) -> bool:
+        return any(ballot.is_worth_enlarging(glimpse.found) for glimpse in self.glimpses)
+
+    def objects(self, threshold: float) -> Iterator[SeenObject]:
+        """List the whole objects that score over a threshold, and are more than specks."""
+        for found, lengths, is_whole, _ in self.glimpses:
+            for index in np.flatnonzero(is_whole & (found.scores > threshold) & (lengths >= SHORTEST_CLEAR)):
+                margin = float(found.scores[index]) - threshold
+                yield SeenObject(int(found.classes[index]), margin, found.corners[index], self.tiling)
 
     def _spread_out(self) -> Iterator[Window]:
         windows = list(self.tiling.windows(self._area))
@@ -138,24 +155,45 @@ def _octaves(image: Image, squeeze: Squeeze, area: BaseGeometry | None, input_sc
     return [Octave(tiling._replace(smooth=True), area) for tiling in tilings]
 
 
-def survey(
-    student: Student, image: Image, ballot: Ballot, squeeze: Squeeze, area: BaseGeometry | None, mapper: Mapper = map
-) -> Estimate:
-    """Let the objects of an image, or of an area of it, vote. The outcome depends on nothing but the pixels."""
-    choose_stretch(image, area, mapper)
-    input_scale = student.scanner.preprocessing.input_scale
-    octaves = _octaves(image, squeeze, area, input_scale)
-    pixels = image.width * image.height if area is None else area.area
-    passes = min(max(int(pixels / _PIXELS_FOR_A_PASS), 1), _MOST_PASSES)
-    # Where a few faint objects agree, one more pass is allowed.
+def _hold_vote(
+    student: Student, image: Image, ballot: Ballot, octaves: list[Octave], passes: int, mapper: Mapper
+) -> None:
+    """Pass over the octaves until the vote is settled. Where a few faint objects agree, one more pass is allowed."""
     for done in range(1, passes + 2):
         for coarser, octave in zip([None, *octaves], octaves, strict=False):
+            if coarser and octave.tiling.scale > 1 and not coarser.is_worth_enlarging(ballot):
+                continue
             glimpses = mapper(partial(_look, student, image, octave.tiling), octave.next_windows(coarser))
-            for found, lengths, is_whole, hints in filter(None, glimpses):
-                ballot.add(found, lengths, is_whole)
-                octave.hints = np.vstack([octave.hints, hints])
-            if ballot.is_settled(octave.tiling.scale / input_scale, is_second_look=done > passes):
-                return ballot.estimate()
+            for glimpse in filter(None, glimpses):
+                ballot.add(glimpse.found, glimpse.lengths, glimpse.is_whole)
+                octave.glimpses.append(glimpse)
+            scale = octave.tiling.scale / student.scanner.preprocessing.input_scale
+            if ballot.is_settled(scale, is_second_look=done > passes):
+                return
         if ballot.is_decided or (done >= passes and not ballot.is_hopeful):
-            break
-    return ballot.estimate()
+            return
+
+
+def survey(
+    student: Student,
+    image: Image,
+    ballot: Ballot,
+    squeeze: Squeeze,
+    area: BaseGeometry | None,
+    mapper: Mapper = map,
+    second: Student | None = None,
+) -> Estimate:
+    """Let the objects of an image, or of an area of it, vote. The outcome depends on nothing but the pixels.
+
+    Where they tell no firm resolution, the `second` student checks them.
+    """
+    choose_stretch(image, area, mapper)
+    octaves = _octaves(image, squeeze, area, student.scanner.preprocessing.input_scale)
+    pixels = image.width * image.height if area is None else area.area
+    passes = min(max(int(pixels / _PIXELS_FOR_A_PASS), 1), _MOST_PASSES)
+    _hold_vote(student, image, ballot, octaves, passes, mapper)
+    if not (second and ballot.is_in_doubt):
+        return ballot.estimate()
+    objects = (seen for octave in octaves for seen in octave.objects(student.score_threshold))
+    fewest = _FEWEST_MISTAKEN if ballot.is_small else 1
+    return ballot.estimate(mistaken_classes(second, image, objects, fewest))

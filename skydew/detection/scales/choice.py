@@ -21,6 +21,8 @@ _NEAR_ONE = 1.3
 # Two scales share the lengths within this factor of their boundary, as each measures an object a little differently.
 _SHARED = 1.4
 _MOST_SCALES_FOR_A_CLASS = 3
+# An estimated resolution may be off by this factor.
+_ROUGHLY = 1.25
 
 Choice = dict[float, dict[int, Range]]
 """For each scale, the classes that are taken from it, and at which lengths in the image's pixels."""
@@ -85,6 +87,13 @@ def _scale_for(group: Sequence[Need]) -> float:
     return rounded_scale(best)
 
 
+def add(choice: Choice, scale: float, label: int, lengths: Range) -> None:
+    """Take these lengths of a class from a scale too."""
+    taken = choice.setdefault(scale, {})
+    least, most = taken.get(label, lengths)
+    taken[label] = min(least, lengths[0]), max(most, lengths[1])
+
+
 def fewest_scales(needs: Iterable[Need]) -> Choice:
     """Group the needs that one scale can serve. Taking them from the most demanding down gives the fewest groups."""
     groups: list[list[Need]] = []
@@ -95,11 +104,20 @@ def fewest_scales(needs: Iterable[Need]) -> Choice:
             groups.append([need])
     choice: Choice = {}
     for group in groups:
-        taken = choice.setdefault(_scale_for(group), {})
-        for label, _, (least, most) in group:
-            others = taken.get(label, (least, most))
-            taken[label] = min(least, others[0]), max(most, others[1])
+        for need in group:
+            add(choice, _scale_for(group), need.label, need.lengths)
     return choice
+
+
+def thinned(choice: Choice) -> Choice:
+    """Join the scales that a rough resolution cannot tell apart. A scale of 1 stays, and after it the largest."""
+    thin: Choice = {}
+    for scale in sorted(choice, key=lambda scale: (scale != 1, -scale)):
+        near = (kept for kept in thin if max(kept / scale, scale / kept) <= _ROUGHLY)
+        target = next(near, scale)
+        for label, lengths in choice[scale].items():
+            add(thin, target, label, lengths)
+    return thin
 
 
 def _misfit(size: ClassSize, pixels: float) -> float:

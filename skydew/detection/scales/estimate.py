@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from statistics import median
 
 import msgspec
@@ -11,6 +11,7 @@ import numpy as np
 from skydew.detection.imagery.source import Mask
 from skydew.detection.objects.boxes import Boxes
 from skydew.detection.objects.geometry import Floats
+from skydew.detection.objects.search import ANY_LENGTH
 from skydew.detection.scales.sizes import ClassSize
 from skydew.detection.scales.vote import VALUES, Peak, Sightings, Typical, Vote, typical_metres
 
@@ -23,10 +24,10 @@ _FIRM_SUPPORT, _HOPEFUL_SUPPORT = 3, 0.1
 # At a guessed scale, false objects grow with the pixels. Each doubling beyond a tile asks for this much more score.
 _TILE_PIXELS, _DOUBT_PER_DOUBLING, _MOST_DOUBT = 512**2, 0.05, 0.25
 # Specks look like anything once they are enlarged.
-_SHORTEST_CLEAR = 10
+SHORTEST_CLEAR = 10
+# An object that is half as long as it must be to be found still scores this share of the threshold.
+_GLIMPSED_SHARE = 0.6
 _SMALL_PIXELS = 1.5e6
-# An object cannot be of its class if it is further than this factor beyond the usual lengths.
-_POSSIBLE = 2
 
 
 class Estimate(msgspec.Struct):
@@ -42,6 +43,8 @@ class Estimate(msgspec.Struct):
     """Whether the survey saw about all of the image at about its own size."""
     trust: float = 1.0
     """What the other classes' scores are multiplied by while the resolution is unknown, so that only sure ones pass."""
+    mistaken: list[int] = []
+    """The classes whose best objects a second student did not bear out."""
 
     @property
     def resolution(self) -> float | None:
@@ -55,7 +58,7 @@ class Ballot:
     def __init__(self, sizes: Mapping[int, ClassSize], needs_resolution: bool, threshold: float, pixels: float) -> None:
         """Begin for an image of so many pixels. `threshold` is the model's own."""
         self._sizes = sizes
-        self._is_small = pixels <= _SMALL_PIXELS
+        self.is_small = pixels <= _SMALL_PIXELS
         self._threshold = threshold
         self._score_unit = 2 * max(min(threshold, 1 - threshold), 0.05)
         self._doubt = min(max(_DOUBT_PER_DOUBLING * math.log2(pixels / _TILE_PIXELS), 0), _MOST_DOUBT)
@@ -79,8 +82,17 @@ class Ballot:
         whole = Sightings(found.classes[is_whole], margins[is_whole], lengths[is_whole], elongations[is_whole])
         for vote in self._needed:
             vote.add(whole)
-        for index in np.flatnonzero((margins > self._doubt) & (lengths >= _SHORTEST_CLEAR)):
+        for index in np.flatnonzero((margins > self._doubt) & (lengths >= SHORTEST_CLEAR)):
             self._sure[int(found.classes[index])].append((float(margins[index] - self._doubt), float(lengths[index])))
+
+    def is_worth_enlarging(self, found: Boxes) -> bool:
+        """Say whether a window that showed these objects may hold voters that only a closer look can find."""
+        voters = [self._sizes[label] for vote in self._needed for label in vote.typical]
+        # Only a model that has learnt objects far below its working range shows them faintly an octave early.
+        if all(2 * size.learnt[0] > size.working[0] for size in voters):
+            return True
+        is_voter = np.isin(found.classes, [size.label for size in voters])
+        return bool((found.scores[is_voter] >= _GLIMPSED_SHARE * self._threshold).any())
 
     def _peak(self, vote: Vote) -> Peak | None:
         return vote.peak(self._needed[vote]) if vote in self._needed else None
@@ -95,7 +107,7 @@ class Ballot:
 
     def is_settled(self, scale: float, is_second_look: bool) -> bool:
         """Say whether to look no closer than this scale. In a large image, a second look only checks a faint peak."""
-        support = 0 if is_second_look and not self._is_small else _FIRM_SUPPORT
+        support = 0 if is_second_look and not self.is_small else _FIRM_SUPPORT
         return bool(self._needed) and all(self._is_settled(vote, scale, support) for vote in self._needed)
 
     def _least_support(self) -> float:
@@ -111,22 +123,30 @@ class Ballot:
         """Say whether every vote has a peak that is worth a second look."""
         return self._least_support() >= _HOPEFUL_SUPPORT
 
-    def _is_possible(self, label: int, metres: float) -> bool:
-        usual = self._sizes[label].metres if label in self._sizes else None
-        return not usual or usual[0] / _POSSIBLE <= metres <= usual[1] * _POSSIBLE
+    @property
+    def is_in_doubt(self) -> bool:
+        """Say whether the resolution is wanted, and no firm vote tells it."""
+        peak = self._peak(self._for_resolution)
+        return self._for_resolution in self._needed and not (peak and peak.support >= _FIRM_SUPPORT)
 
-    def estimate(self) -> Estimate:
-        """Sum up what has been seen."""
+    def _is_possible(self, label: int, metres: float) -> bool:
+        least, most = self._sizes[label].possible_metres if label in self._sizes else ANY_LENGTH
+        return least <= metres <= most
+
+    def estimate(self, mistaken: Collection[int] = ()) -> Estimate:
+        """Sum up what has been seen, where the objects of the `mistaken` classes are false."""
         scale = self._peak(self._for_scale)
         clear = {
             label: round(median(length for _, length in seen), 1)
             for label, seen in sorted(self._sure.items())
-            if sum(margin for margin, _ in seen) >= self._doubt
+            if label not in mistaken and sum(margin for margin, _ in seen) >= self._doubt
         }
         sure_score = self._threshold + self._doubt * self._score_unit
         trust = self._threshold / sure_score if self._threshold else 1.0
         labels_scale = scale.value if scale and scale.support >= 1 else 1.0
         peak = self._peak(self._for_resolution)
+        if peak and self._for_resolution.leading_class() in mistaken:
+            peak = None
         if peak and peak.support >= _FIRM_SUPPORT:
             clear = {label: own for label, own in clear.items() if self._is_possible(label, own * peak.value)}
-        return Estimate(peak, labels_scale, clear, self._is_small, round(trust, 3))
+        return Estimate(peak, labels_scale, clear, self.is_small, round(trust, 3), list(mistaken))

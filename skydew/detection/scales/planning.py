@@ -17,9 +17,10 @@ from skydew.detection.scales.vote import typical_metres
 
 # Pixels count as square, and two resolutions as the same, within this share.
 _ALIKE = 0.05
-# Enlarged by more, any speck may pass for a small ship or tank. Where a survey of the whole image saw none of those,
-# their scores count this much.
-_ENLARGED, _TRUST_IN_SPECKS = 1.5, 0.8
+# Of a class that a second student did not bear out, only an object that scores near 0.9 passes a threshold of 0.5.
+_TRUST_IN_MISTAKEN = 0.55
+# One sure object of a steady class tells a small image's resolution. Where none did, a fainter one is mostly false.
+_TRUST_IN_SILENT = 0.85
 
 
 def _shown(resolution: float) -> float:
@@ -118,7 +119,7 @@ class Planner:
         self._classes = manifest.classes or []
         self._sizes = {size.label: size for size in class_sizes(manifest)}
         self._trained_at: float | None = manifest.preprocessing.get("ground_resolution")
-        self._varied = self._sizes.keys() - typical_metres(self._sizes.values()).keys()
+        self._steady = typical_metres(self._sizes.values()).keys()
         self._knows_metres = any(size.metres for size in self._sizes.values())
 
     def needs_survey(self, ground: Ground | None, options: DetectOptions) -> bool:
@@ -149,7 +150,7 @@ class Planner:
                 squeeze,
                 chosen[scale],
                 smooth=scale != 1 or options.views > 1,
-                trust=self._trust(scale, ground, estimate),
+                trust=self._trust(ground, estimate),
             ).only(labels)
             for scale in sorted(chosen, reverse=True)
         ]
@@ -196,14 +197,16 @@ class Planner:
         missed = advice.misfits(self._wanted_sizes(options), ground.resolution, scales) if ground else None
         return _plan_of(searches, ground, options, missed)
 
-    def _trust(self, scale: float, ground: Ground | None, estimate: Estimate) -> dict[int, float] | None:
-        """Doubt the classes that the survey did not see clearly, where their scale is a guess."""
-        unclear = {label for label, size in self._sizes.items() if size.metres and label not in estimate.clear}
-        if ground is None:
-            return dict.fromkeys(unclear, estimate.trust)
-        if ground.source == "objects" and estimate.is_small and scale > _ENLARGED:
-            return dict.fromkeys(unclear & self._varied, _TRUST_IN_SPECKS)
-        return None
+    def _trust(self, ground: Ground | None, estimate: Estimate) -> dict[int, float] | None:
+        """Give what to multiply the scores of doubtful classes by, where the scales rest on this image's survey."""
+        mistaken = dict.fromkeys(estimate.mistaken, _TRUST_IN_MISTAKEN)
+        if ground:
+            return mistaken if ground.source == "objects" and estimate.resolution else None
+        unclear = [label for label, size in self._sizes.items() if size.metres and label not in estimate.clear]
+        trust = dict.fromkeys(unclear, estimate.trust)
+        if estimate.is_small:
+            trust |= dict.fromkeys(self._steady, min(estimate.trust, _TRUST_IN_SILENT))
+        return trust | mistaken
 
     def _needs(self, label: int, resolution: float | None) -> list[choice.Need] | None:
         """List the scales that a class needs, or give None where its length in this image cannot be known."""
@@ -228,7 +231,7 @@ class Planner:
 
         It can be for a class of very varied lengths, whose objects may lie outside the usual ones.
         """
-        if label not in self._varied or not (length := estimate.clear.get(label)):
+        if label in self._steady or not (length := estimate.clear.get(label)):
             return False
         size = self._sizes[label]
         needs_no_enlarging = estimate.is_small and length >= size.working[0]
@@ -245,4 +248,13 @@ class Planner:
                     taken.pop(label, None)
                 for scale, lengths in self._without_length(label, estimate, tries_scales).items():
                     chosen.setdefault(scale, {})[label] = lengths
+        if resolution and is_estimated and estimate.is_small:
+            return choice.thinned(self._also_unscaled(chosen, resolution))
+        return chosen
+
+    def _also_unscaled(self, chosen: choice.Choice, resolution: float) -> choice.Choice:
+        """Add a search at 1, so that a rough resolution loses no object that the image shows as it is."""
+        for label, size in self._sizes.items():
+            least, most = size.possible_metres
+            choice.add(chosen, 1.0, label, (least / resolution, most / resolution))
         return chosen
