@@ -3,10 +3,9 @@
 Stones can score as high as storage tanks. But two networks seldom fall for the same ones, and both find a real tank.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from statistics import mean
+from statistics import mean, median
 from typing import NamedTuple
 
 import numpy as np
@@ -17,14 +16,14 @@ from skydew.detection.imagery.window import Window
 from skydew.detection.objects.geometry import Floats, box_iou
 from skydew.detection.objects.tiling import Tiling
 
-# A class is accepted after the first looks if its scores drop no more than real objects' do.
-_FIRST_LOOKS, _MOST_LOOKS = 3, 10
-# How much lower real objects score with the second student, and how far one look strays from that.
-_REAL_DROP, _CHANCE = 0.11, 0.25
-# With this mean margin the second student finds the objects too, even if the first is much surer.
-_FOUND_MARGIN = 0.06
+# The second student scores real objects about 0.05 lower, and stones 0.2 to 0.4 lower.
+_FALSE_DROP = 0.2
+# The first looks are enough if the scores drop by less than half of that.
+_FIRST_LOOKS, _MOST_LOOKS = 3, 8
 # A look reaches so many of the network's pixels each way from an object's centre, or this share of its length.
 _LEAST_REACH, _REACH = 64, 0.8
+# The lighter student misses short objects, so those are enlarged to this many of the network's pixels.
+_LEAST_LENGTH = 32
 _FAINTEST, _SAME_OBJECT_IOU = 0.1, 0.3
 
 
@@ -40,32 +39,34 @@ class SeenObject(NamedTuple):
 
 
 def _second_margin(second: Student, image: Image, seen: SeenObject) -> float:
-    """Give the margin of the second student for one object, at the scale at which the first saw it."""
+    """Give the margin of the second student for one object."""
     low, high = seen.corners[:2], seen.corners[2:]
     squeeze = np.array(seen.tiling.squeeze)
-    reach = max(_LEAST_REACH / seen.tiling.scale, _REACH * ((high - low) * squeeze).max()) / squeeze
+    length = ((high - low) * squeeze).max()
+    scale = max(seen.tiling.scale, _LEAST_LENGTH / length)
+    reach = max(_LEAST_REACH / scale, _REACH * length) / squeeze
     centre = (low + high) / 2
     edges = np.concatenate([centre - reach, centre + reach]).clip(0, (image.width, image.height) * 2)
-    tile = seen.tiling.tile(Window(*edges.astype(int).tolist()))
+    tile = seen.tiling._replace(scale=scale).tile(Window(*edges.astype(int).tolist()))
     found = second.scanner.scan_patch(image.read_resampled(*tile), tile, _FAINTEST)
     is_same = (found.classes == seen.label) & (box_iou(found.corners, seen.corners) > _SAME_OBJECT_IOU)
     return float(found.scores[is_same].max(initial=0)) - second.score_threshold
 
 
 def _is_mistaken(second: Student, image: Image, best_first: Sequence[SeenObject]) -> bool:
-    """Say whether one class's best objects score lower with the second student than real ones would."""
+    """Say whether the second student misses most of one class's best objects, and scores them far lower."""
     margins, drops = [], []
     for seen in best_first[:_MOST_LOOKS]:
         margins.append(_second_margin(second, image, seen))
         drops.append(seen.margin - margins[-1])
-        if len(drops) == _FIRST_LOOKS and mean(drops) <= _REAL_DROP:
+        if len(drops) == _FIRST_LOOKS and mean(drops) < _FALSE_DROP / 2:
             return False
-    return mean(drops) > _REAL_DROP + _CHANCE / math.sqrt(len(drops)) and mean(margins) < _FOUND_MARGIN
+    return median(margins) < 0 and mean(drops) > _FALSE_DROP
 
 
-def mistaken_classes(second: Student, image: Image, objects: Iterable[SeenObject], fewest: int) -> list[int]:
-    """List the classes whose best objects the second student does not bear out, of those that have so many."""
+def mistaken_classes(second: Student, image: Image, objects: Iterable[SeenObject]) -> list[int]:
+    """List the classes whose best objects the second student does not bear out."""
     by_class = defaultdict(list)
     for seen in sorted(objects, key=lambda seen: -seen.margin):
         by_class[seen.label].append(seen)
-    return sorted(label for label, own in by_class.items() if len(own) >= fewest and _is_mistaken(second, image, own))
+    return sorted(label for label, own in by_class.items() if _is_mistaken(second, image, own))

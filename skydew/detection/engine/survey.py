@@ -41,8 +41,6 @@ _HINT_SHARE, _LONGEST_HINT = 0.3, 30
 _CONTRAST_WEIGHT, _CONTRAST_CELLS = 1e-4, 8
 # An object this near a window's edge may have been cut.
 _EDGE = 2
-# In a small image, an object that only one student sees is as often real as false. So many of a class are not.
-_FEWEST_MISTAKEN = 4
 
 
 class Glimpse(NamedTuple):
@@ -102,9 +100,6 @@ class Octave:
     def hints(self) -> Floats:
         return np.vstack([np.empty((0, 3)), *(glimpse.hints for glimpse in self.glimpses)])
 
-    def is_worth_enlarging(self, ballot: Ballot) -> bool:
-        return any(ballot.is_worth_enlarging(glimpse.found) for glimpse in self.glimpses)
-
     def objects(self, threshold: float) -> Iterator[SeenObject]:
         """List the whole objects that score over a threshold, and are more than specks."""
         for found, lengths, is_whole, _ in self.glimpses:
@@ -161,13 +156,13 @@ def _hold_vote(
     """Pass over the octaves until the vote is settled. Where a few faint objects agree, one more pass is allowed."""
     for done in range(1, passes + 2):
         for coarser, octave in zip([None, *octaves], octaves, strict=False):
-            if coarser and octave.tiling.scale > 1 and not coarser.is_worth_enlarging(ballot):
+            scale = octave.tiling.scale / student.scanner.preprocessing.input_scale
+            if coarser and not ballot.is_worth_a_look(scale, (glimpse.found for glimpse in coarser.glimpses)):
                 continue
             glimpses = mapper(partial(_look, student, image, octave.tiling), octave.next_windows(coarser))
             for glimpse in filter(None, glimpses):
                 ballot.add(glimpse.found, glimpse.lengths, glimpse.is_whole)
                 octave.glimpses.append(glimpse)
-            scale = octave.tiling.scale / student.scanner.preprocessing.input_scale
             if ballot.is_settled(scale, is_second_look=done > passes):
                 return
         if ballot.is_decided or (done >= passes and not ballot.is_hopeful):
@@ -195,5 +190,4 @@ def survey(
     if not (second and ballot.is_in_doubt):
         return ballot.estimate()
     objects = (seen for octave in octaves for seen in octave.objects(student.score_threshold))
-    fewest = _FEWEST_MISTAKEN if ballot.is_small else 1
-    return ballot.estimate(mistaken_classes(second, image, objects, fewest))
+    return ballot.estimate(mistaken_classes(second, image, objects))

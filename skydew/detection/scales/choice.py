@@ -1,7 +1,7 @@
 """The fewest scales that bring each class into the range in which the model works."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +21,11 @@ _NEAR_ONE = 1.3
 # Two scales share the lengths within this factor of their boundary, as each measures an object a little differently.
 _SHARED = 1.4
 _MOST_SCALES_FOR_A_CLASS = 3
-# An estimated resolution may be off by this factor.
-_ROUGHLY = 1.25
 
 Choice = dict[float, dict[int, Range]]
 """For each scale, the classes that are taken from it, and at which lengths in the image's pixels."""
+ClassScales = dict[float, Range]
+"""One class's scales, with the lengths that are taken from each."""
 
 
 class Need(NamedTuple):
@@ -87,13 +87,6 @@ def _scale_for(group: Sequence[Need]) -> float:
     return rounded_scale(best)
 
 
-def add(choice: Choice, scale: float, label: int, lengths: Range) -> None:
-    """Take these lengths of a class from a scale too."""
-    taken = choice.setdefault(scale, {})
-    least, most = taken.get(label, lengths)
-    taken[label] = min(least, lengths[0]), max(most, lengths[1])
-
-
 def fewest_scales(needs: Iterable[Need]) -> Choice:
     """Group the needs that one scale can serve. Taking them from the most demanding down gives the fewest groups."""
     groups: list[list[Need]] = []
@@ -104,20 +97,48 @@ def fewest_scales(needs: Iterable[Need]) -> Choice:
             groups.append([need])
     choice: Choice = {}
     for group in groups:
-        for need in group:
-            add(choice, _scale_for(group), need.label, need.lengths)
+        taken = choice.setdefault(_scale_for(group), {})
+        for label, _, (least, most) in group:
+            others = taken.get(label, (least, most))
+            taken[label] = min(least, others[0]), max(most, others[1])
     return choice
 
 
-def thinned(choice: Choice) -> Choice:
-    """Join the scales that a rough resolution cannot tell apart. A scale of 1 stays, and after it the largest."""
-    thin: Choice = {}
-    for scale in sorted(choice, key=lambda scale: (scale != 1, -scale)):
-        near = (kept for kept in thin if max(kept / scale, scale / kept) <= _ROUGHLY)
-        target = next(near, scale)
-        for label, lengths in choice[scale].items():
-            add(thin, target, label, lengths)
-    return thin
+def scales_of(label: int, chosen: Choice) -> ClassScales:
+    return {scale: taken[label] for scale, taken in chosen.items() if label in taken}
+
+
+def reassign(chosen: Choice, label: int, scales: ClassScales) -> None:
+    """Take a class from these scales, and no others."""
+    for taken in chosen.values():
+        taken.pop(label, None)
+    for scale, lengths in scales.items():
+        chosen.setdefault(scale, {})[label] = lengths
+
+
+def around_one(
+    chosen: Choice, sizes: Iterable[ClassSize], glimpsed: Mapping[int, Range], enlargeable: Collection[int]
+) -> dict[int, ClassScales]:
+    """Search classes at 1, and at their chosen scales only where lengths were glimpsed that do not fit there.
+
+    All that are too short share one enlarged search, since that is what takes the time.
+    """
+    result: dict[int, ClassScales] = {}
+    too_short: dict[ClassSize, float] = {}
+    for size in sizes:
+        if not (planned := scales_of(size.label, chosen)):
+            continue
+        least, most = size.working
+        shortest, longest = glimpsed.get(size.label, size.working)
+        result[size.label] = {1.0: ANY_LENGTH}
+        if longest > most:
+            reduced = ((scale, low, high) for scale, (low, high) in planned.items() if scale < 1 and high > most)
+            result[size.label] |= {scale: (max(low, most / _SHARED), high) for scale, low, high in reduced}
+        if shortest < least and size.label in enlargeable and max(planned) > _NEAR_ONE:
+            too_short[size] = max(planned)
+    for size in too_short:
+        result[size.label][max(too_short.values())] = 0.0, size.working[0] * _SHARED
+    return result
 
 
 def _misfit(size: ClassSize, pixels: float) -> float:
@@ -127,12 +148,12 @@ def _misfit(size: ClassSize, pixels: float) -> float:
 
 def is_better_unscaled(size: ClassSize, length: float, chosen: Choice) -> bool:
     """Say whether objects of this length in pixels fit the working range better at 1 than at their chosen scales."""
-    own = {scale: taken[size.label] for scale, taken in chosen.items() if size.label in taken}
+    own = scales_of(size.label, chosen)
     misfits = [_misfit(size, length * scale) for scale, (least, most) in own.items() if least <= length <= most]
     return _misfit(size, length) < min(misfits, default=math.inf)
 
 
-def guessed_scales(size: ClassSize, length: float | None) -> dict[float, Range]:
+def guessed_scales(size: ClassSize, length: float | None) -> ClassScales:
     """Search a class at 1 where the resolution is unknown, and also smaller if its objects are clearly too long."""
     if length is None or length <= max(size.learnt[1], size.working[1]):
         return {1.0: ANY_LENGTH}

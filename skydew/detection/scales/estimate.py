@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from statistics import median
 
 import msgspec
@@ -11,7 +11,7 @@ import numpy as np
 from skydew.detection.imagery.source import Mask
 from skydew.detection.objects.boxes import Boxes
 from skydew.detection.objects.geometry import Floats
-from skydew.detection.objects.search import ANY_LENGTH
+from skydew.detection.objects.search import Range
 from skydew.detection.scales.sizes import ClassSize
 from skydew.detection.scales.vote import VALUES, Peak, Sightings, Typical, Vote, typical_metres
 
@@ -25,9 +25,13 @@ _FIRM_SUPPORT, _HOPEFUL_SUPPORT = 3, 0.1
 _TILE_PIXELS, _DOUBT_PER_DOUBLING, _MOST_DOUBT = 512**2, 0.05, 0.25
 # Specks look like anything once they are enlarged.
 SHORTEST_CLEAR = 10
-# An object that is half as long as it must be to be found still scores this share of the threshold.
+# A look at a scale of 2 needs a voter that scored twice this share of the threshold at 1, and so on.
+_PROMISE = 0.2
+# An object that is too short or too long to be found still scores this share of the threshold.
 _GLIMPSED_SHARE = 0.6
 _SMALL_PIXELS = 1.5e6
+# An object cannot be of its class if it is further than this factor beyond the usual lengths.
+_POSSIBLE = 2
 
 
 class Estimate(msgspec.Struct):
@@ -45,6 +49,8 @@ class Estimate(msgspec.Struct):
     """What the other classes' scores are multiplied by while the resolution is unknown, so that only sure ones pass."""
     mistaken: list[int] = []
     """The classes whose best objects a second student did not bear out."""
+    glimpsed: dict[int, Range] = {}
+    """The shortest and longest that each class was seen, even faintly, in pixels."""
 
     @property
     def resolution(self) -> float | None:
@@ -58,12 +64,13 @@ class Ballot:
     def __init__(self, sizes: Mapping[int, ClassSize], needs_resolution: bool, threshold: float, pixels: float) -> None:
         """Begin for an image of so many pixels. `threshold` is the model's own."""
         self._sizes = sizes
-        self.is_small = pixels <= _SMALL_PIXELS
+        self._is_small = pixels <= _SMALL_PIXELS
         self._threshold = threshold
         self._score_unit = 2 * max(min(threshold, 1 - threshold), 0.05)
         self._doubt = min(max(_DOUBT_PER_DOUBLING * math.log2(pixels / _TILE_PIXELS), 0), _MOST_DOUBT)
         self._sure: dict[int, list[tuple[float, float]]] = defaultdict(list)
         """By class: the margin beyond doubt, and the length."""
+        self._glimpsed: dict[int, list[float]] = defaultdict(list)
 
         learnt_at = [size.resolution for size in sizes.values() if size.resolution]
         in_metres = typical_metres(sizes.values()) if needs_resolution else {}
@@ -82,17 +89,19 @@ class Ballot:
         whole = Sightings(found.classes[is_whole], margins[is_whole], lengths[is_whole], elongations[is_whole])
         for vote in self._needed:
             vote.add(whole)
+        for index in np.flatnonzero(found.scores >= _GLIMPSED_SHARE * self._threshold):
+            self._glimpsed[int(found.classes[index])].append(round(float(lengths[index]), 1))
         for index in np.flatnonzero((margins > self._doubt) & (lengths >= SHORTEST_CLEAR)):
             self._sure[int(found.classes[index])].append((float(margins[index] - self._doubt), float(lengths[index])))
 
-    def is_worth_enlarging(self, found: Boxes) -> bool:
-        """Say whether a window that showed these objects may hold voters that only a closer look can find."""
+    def is_worth_a_look(self, scale: float, coarser: Iterable[Boxes]) -> bool:
+        """Say whether a look at this scale may find voters, given what the windows at half of it showed."""
         voters = [self._sizes[label] for vote in self._needed for label in vote.typical]
         # Only a model that has learnt objects far below its working range shows them faintly an octave early.
-        if all(2 * size.learnt[0] > size.working[0] for size in voters):
+        if scale <= 1 or all(2 * size.learnt[0] > size.working[0] for size in voters):
             return True
-        is_voter = np.isin(found.classes, [size.label for size in voters])
-        return bool((found.scores[is_voter] >= _GLIMPSED_SHARE * self._threshold).any())
+        labels, least_score = [size.label for size in voters], _PROMISE * scale * self._threshold
+        return any((found.scores[np.isin(found.classes, labels)] >= least_score).any() for found in coarser)
 
     def _peak(self, vote: Vote) -> Peak | None:
         return vote.peak(self._needed[vote]) if vote in self._needed else None
@@ -107,7 +116,7 @@ class Ballot:
 
     def is_settled(self, scale: float, is_second_look: bool) -> bool:
         """Say whether to look no closer than this scale. In a large image, a second look only checks a faint peak."""
-        support = 0 if is_second_look and not self.is_small else _FIRM_SUPPORT
+        support = 0 if is_second_look and not self._is_small else _FIRM_SUPPORT
         return bool(self._needed) and all(self._is_settled(vote, scale, support) for vote in self._needed)
 
     def _least_support(self) -> float:
@@ -125,13 +134,14 @@ class Ballot:
 
     @property
     def is_in_doubt(self) -> bool:
-        """Say whether the resolution is wanted, and no firm vote tells it."""
+        """Say whether the resolution is wanted, and the vote does not tell it. In a large image it must be firm."""
         peak = self._peak(self._for_resolution)
-        return self._for_resolution in self._needed and not (peak and peak.support >= _FIRM_SUPPORT)
+        support = 1 if self._is_small else _FIRM_SUPPORT
+        return self._for_resolution in self._needed and not (peak and peak.support >= support)
 
     def _is_possible(self, label: int, metres: float) -> bool:
-        least, most = self._sizes[label].possible_metres if label in self._sizes else ANY_LENGTH
-        return least <= metres <= most
+        usual = self._sizes[label].metres if label in self._sizes else None
+        return not usual or usual[0] / _POSSIBLE <= metres <= usual[1] * _POSSIBLE
 
     def estimate(self, mistaken: Collection[int] = ()) -> Estimate:
         """Sum up what has been seen, where the objects of the `mistaken` classes are false."""
@@ -149,4 +159,5 @@ class Ballot:
             peak = None
         if peak and peak.support >= _FIRM_SUPPORT:
             clear = {label: own for label, own in clear.items() if self._is_possible(label, own * peak.value)}
-        return Estimate(peak, labels_scale, clear, self.is_small, round(trust, 3), list(mistaken))
+        glimpsed = {label: (min(own), max(own)) for label, own in sorted(self._glimpsed.items())}
+        return Estimate(peak, labels_scale, clear, self._is_small, round(trust, 3), list(mistaken), glimpsed)

@@ -8,7 +8,7 @@ from shapely.geometry.base import BaseGeometry
 
 from skydew.answers import Notice
 from skydew.bundle import Manifest
-from skydew.detection.objects.search import ANY_LENGTH, SQUARE, Range, Search, Squeeze
+from skydew.detection.objects.search import ANY_LENGTH, SQUARE, Search, Squeeze
 from skydew.detection.options import DetectOptions, ResolutionSource
 from skydew.detection.scales import advice, choice
 from skydew.detection.scales.estimate import Ballot, Estimate
@@ -17,10 +17,8 @@ from skydew.detection.scales.vote import typical_metres
 
 # Pixels count as square, and two resolutions as the same, within this share.
 _ALIKE = 0.05
-# Of a class that a second student did not bear out, only an object that scores near 0.9 passes a threshold of 0.5.
-_TRUST_IN_MISTAKEN = 0.55
-# One sure object of a steady class tells a small image's resolution. Where none did, a fainter one is mostly false.
-_TRUST_IN_SILENT = 0.85
+# A class that a second student did not bear out is reported only at a lower threshold.
+_TRUST_IN_MISTAKEN = 0.5
 
 
 def _shown(resolution: float) -> float:
@@ -203,10 +201,7 @@ class Planner:
         if ground:
             return mistaken if ground.source == "objects" and estimate.resolution else None
         unclear = [label for label, size in self._sizes.items() if size.metres and label not in estimate.clear]
-        trust = dict.fromkeys(unclear, estimate.trust)
-        if estimate.is_small:
-            trust |= dict.fromkeys(self._steady, min(estimate.trust, _TRUST_IN_SILENT))
-        return trust | mistaken
+        return dict.fromkeys(unclear, estimate.trust) | mistaken
 
     def _needs(self, label: int, resolution: float | None) -> list[choice.Need] | None:
         """List the scales that a class needs, or give None where its length in this image cannot be known."""
@@ -218,7 +213,7 @@ class Planner:
             return [choice.need_of_resolution(label, self._trained_at, resolution)]
         return None
 
-    def _without_length(self, label: int, estimate: Estimate, tries_scales: bool) -> dict[float, Range]:
+    def _without_length(self, label: int, estimate: Estimate, tries_scales: bool) -> choice.ClassScales:
         """Give the scales of a class whose length the resolution does not tell, with the lengths taken from each."""
         if not (size := self._sizes.get(label)):
             return dict.fromkeys(choice.TRIAL_SCALES if tries_scales else (1.0,), ANY_LENGTH)
@@ -233,28 +228,25 @@ class Planner:
         """
         if label in self._steady or not (length := estimate.clear.get(label)):
             return False
-        size = self._sizes[label]
-        needs_no_enlarging = estimate.is_small and length >= size.working[0]
-        return needs_no_enlarging or choice.is_better_unscaled(size, length, chosen)
+        return choice.is_better_unscaled(self._sizes[label], length, chosen)
 
     def _choose(self, ground: Ground | None, estimate: Estimate, tries_scales: bool) -> choice.Choice:
         resolution = ground.resolution if ground else None
         needs = {label: self._needs(label, resolution) for label in range(len(self._classes))}
         chosen = choice.fewest_scales(need for own in needs.values() for need in own or ())
         is_estimated = ground is not None and ground.source == "objects"
+        own_scales: dict[int, choice.ClassScales] = {}
+        # A coarse estimate rests on specks. Being wrong must not cost an object that the image shows as it is.
+        if is_estimated and estimate.is_small and max(chosen, default=0) >= 1:
+            # A class that was learnt at one resolution is found well only there.
+            sizes = (size for size in self._sizes.values() if not size.resolution)
+            # Enlarged, any speck may pass for a small ship or tank, so only steady classes are.
+            own_scales = choice.around_one(chosen, sizes, estimate.glimpsed, enlargeable=self._steady)
         for label, own in needs.items():
+            if label in own_scales:
+                continue
             if own is None or (is_estimated and self._goes_by_sight(label, estimate, chosen)):
-                for taken in chosen.values():
-                    taken.pop(label, None)
-                for scale, lengths in self._without_length(label, estimate, tries_scales).items():
-                    chosen.setdefault(scale, {})[label] = lengths
-        if resolution and is_estimated and estimate.is_small:
-            return choice.thinned(self._also_unscaled(chosen, resolution))
-        return chosen
-
-    def _also_unscaled(self, chosen: choice.Choice, resolution: float) -> choice.Choice:
-        """Add a search at 1, so that a rough resolution loses no object that the image shows as it is."""
-        for label, size in self._sizes.items():
-            least, most = size.possible_metres
-            choice.add(chosen, 1.0, label, (least / resolution, most / resolution))
+                own_scales[label] = self._without_length(label, estimate, tries_scales)
+        for label, scales in own_scales.items():
+            choice.reassign(chosen, label, scales)
         return chosen

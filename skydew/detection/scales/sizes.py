@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from skydew.bundle import Manifest, ObjectSizes
-from skydew.detection.objects.search import ANY_LENGTH, Range
+from skydew.detection.objects.search import Range
 
 # Training zooms its crops by about this much. It widens the labels' lengths where no working range was measured.
 _TRAINING_ZOOM = 1.3
 # It stays inside that zoom, and the work stays under one and a half times.
 _MOST_ENLARGEMENT = 1.2
-# An object cannot be of its class if it is further than this factor beyond the usual lengths.
-_POSSIBLE = 2
 
 
 def middle(span: Range) -> float:
@@ -35,11 +33,6 @@ class ClassSize(NamedTuple):
     """The metres a pixel at which it was learnt, where that is known to be one value."""
     enlargement: float = 1.0
     """How much larger than it was learnt the model finds it best."""
-
-    @property
-    def possible_metres(self) -> Range:
-        """Give the lengths on the ground that it can have at all."""
-        return (self.metres[0] / _POSSIBLE, self.metres[1] * _POSSIBLE) if self.metres else ANY_LENGTH
 
 
 def _enlargement(learnt: Range, working: Range) -> float:
