@@ -41,6 +41,12 @@ def _timed(detector: Detector, image: bytes, **options: Any) -> tuple[ImageResul
     return result, min(seconds)
 
 
+def _seconds(detector: Detector, image: Path, scale: float | None) -> float:
+    start = time.process_time()
+    detector.detect(image, scale=scale)
+    return time.process_time() - start
+
+
 def _vehicles(result: ImageResult) -> int:
     return sum(each.label == "vehicle" for each in result.detections)
 
@@ -98,10 +104,13 @@ def isaid(labels: Path, bundle: BundleOption = None) -> None:
 
 @app.command()
 def accuracy(data: Path, bundle: BundleOption = None, split: str = "val") -> None:
-    """Score a fixed sample of each set of plain images, with no options and at a scale of 1."""
+    """Score a fixed sample of each set of plain images, with no options and at a scale of 1.
+
+    The time is that of a search for all classes, as a multiple of one at a scale of 1.
+    """
     detector = Detector.load(bundle)
     classes = detector.classes
-    print_row("Set", "Images", "Resolution told", "AP50", "At `scale=1`", "F1", "At `scale=1`")
+    print_row("Set", "Images", "Resolution told", "AP50", "At `scale=1`", "F1", "At `scale=1`", "Time")
     for name in _SETS:
         every = read_labels(LabelSource(labels=data / name / f"{split}.json")).in_terms_of(classes)
         shuffled = [every[index] for index in np.random.default_rng(0).permutation(len(every))]
@@ -112,6 +121,7 @@ def accuracy(data: Path, bundle: BundleOption = None, split: str = "val") -> Non
             [detector.detect(each.path, classes=wanted, score_threshold=LOWEST_SCORE, scale=scale) for each in images]
             for scale in (None, 1)
         )
+        seconds = np.sum([[_seconds(detector, each.path, scale) for scale in (None, 1)] for each in images], axis=0)
         images = [each.take(np.flatnonzero(each.classes != classes.index("vehicle"))) for each in images]
         both = [
             score(images, [boxes_of(each.to_dict()["detections"], classes) for each in found], len(classes))
@@ -123,6 +133,7 @@ def accuracy(data: Path, bundle: BundleOption = None, split: str = "val") -> Non
             sum(each.resolution is not None for each in default),
             *(f"{each.summary()['AP50']:.3f}" for each in both),
             *(f"{each.at(detector.score_threshold)['F1']:.3f}" for each in both),
+            f"{seconds[0] / seconds[1]:.1f}",
         )
 
 

@@ -230,6 +230,14 @@ class Planner:
             return False
         return choice.is_better_unscaled(self._sizes[label], length, chosen)
 
+    def _around_one(self, chosen: choice.Choice, estimate: Estimate) -> dict[int, choice.ClassScales]:
+        # A class that was learnt at one resolution is found well only there.
+        sizes = (size for size in self._sizes.values() if not size.resolution)
+        # A file that took its neighbours' resolution may hold what its own survey passed by.
+        glimpsed = estimate.glimpsed if estimate.resolution else dict.fromkeys(self._sizes, ANY_LENGTH)
+        # Enlarged, any speck may pass for a small ship or tank, so only steady classes are.
+        return choice.around_one(chosen, sizes, glimpsed, enlargeable=self._steady)
+
     def _choose(self, ground: Ground | None, estimate: Estimate, tries_scales: bool) -> choice.Choice:
         resolution = ground.resolution if ground else None
         needs = {label: self._needs(label, resolution) for label in range(len(self._classes))}
@@ -238,10 +246,7 @@ class Planner:
         own_scales: dict[int, choice.ClassScales] = {}
         # A coarse estimate rests on specks. Being wrong must not cost an object that the image shows as it is.
         if is_estimated and estimate.is_small and max(chosen, default=0) >= 1:
-            # A class that was learnt at one resolution is found well only there.
-            sizes = (size for size in self._sizes.values() if not size.resolution)
-            # Enlarged, any speck may pass for a small ship or tank, so only steady classes are.
-            own_scales = choice.around_one(chosen, sizes, estimate.glimpsed, enlargeable=self._steady)
+            own_scales = self._around_one(chosen, estimate)
         for label, own in needs.items():
             if label in own_scales:
                 continue

@@ -34,27 +34,61 @@ def codes(result):
     return [each["code"] for each in result["warnings"]]
 
 
-@pytest.mark.parametrize(("side", "length"), [(6000, 300), (6000, 46), (4000, 12)])
-def test_a_few_windows_find_one_group_of_cars_in_a_large_image(side, length):
-    searched = []
+def student_of_squares(searched, sure=0.8, faint=0.2, shortest=20):
+    """It finds white squares: surely up to 60 pixels, and faintly if they are too short. It notes each input's size."""
 
     def network(pixels):
-        """Find white squares: surely from 20 to 60 pixels, and faintly below."""
         searched.append(pixels[..., 0].size)
         stats = cv2.connectedComponentsWithStats((pixels[..., 0] > 200).astype(np.uint8))[2][1:, :4].astype(float)
-        scores = np.select([stats[:, 2:3] < 20, stats[:, 2:3] <= 60], [0.2, 0.8])
+        scores = np.select([stats[:, 2:3] < shortest, stats[:, 2:3] <= 60], [faint, sure])
         return np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:]]), scores
 
+    scanner = Scanner(network, ImagePreprocessing(input_scale=1))
+    return SimpleNamespace(scanner=scanner, score_threshold=0.5, has_rectangles=False)
+
+
+def squares(side, length):
     pixels = np.zeros((side, side), np.uint8)
     for row, column in np.ndindex(3, 4):
         top, left = side * 2 // 3 + 2 * length * row, side // 5 + 2 * length * column
         pixels[top : top + length, left : left + length] = 255
-    scanner = Scanner(network, ImagePreprocessing(input_scale=1))
-    student = SimpleNamespace(scanner=scanner, score_threshold=0.5, has_rectangles=False)
-    ballot = Ballot({0: ClassSize(0, "vehicle", (20, 60), (20, 60), (3.7, 12), None)}, True, 0.5, side**2)
+    return pixels
+
+
+def surveyed(pixels, size, student):
     with open_image(pixels) as image:
-        assert survey(student, image, ballot, SQUARE, None).resolution == pytest.approx(4.6 / length, rel=0.1)
+        return survey(student, image, Ballot({0: size}, True, 0.5, pixels.size), SQUARE, None)
+
+
+@pytest.mark.parametrize(("side", "length"), [(6000, 300), (6000, 46), (4000, 12)])
+def test_a_few_windows_find_one_group_of_cars_in_a_large_image(side, length):
+    searched = []
+    cars = ClassSize(0, "vehicle", (20, 60), (20, 60), (3.7, 12), None)
+    estimate = surveyed(squares(side, length), cars, student_of_squares(searched))
+    assert estimate.resolution == pytest.approx(4.6 / length, rel=0.1)
     assert sum(searched) < side**2 / 10
+
+
+def test_a_survey_enlarges_only_where_something_shows_faintly():
+    cars = ClassSize(0, "vehicle", (6, 60), (20, 60), (3.7, 12), None)
+    assert surveyed(squares(300, 12), cars, student_of_squares([])).resolution == pytest.approx(4.6 / 12, rel=0.1)
+    searched = []
+    assert surveyed(np.zeros((300, 300), np.uint8), cars, student_of_squares(searched)).resolution is None
+    assert sum(searched) < 1.5 * 320**2
+
+
+@pytest.mark.parametrize(
+    ("second", "mistaken"),
+    [({"sure": 0.3}, [0]), ({"sure": 0.75}, []), ({"sure": 0.55}, []), ({"shortest": 30}, [])],
+    ids=["misses them", "agrees", "is less sure of all", "needs them larger"],
+)
+def test_a_class_is_mistaken_if_the_second_student_misses_its_best_objects(second, mistaken):
+    tanks = ClassSize(0, "storage_tank", (9, 66), (20, 60), (10, 80), None)
+    cars = ClassSize(1, "vehicle", (6, 60), (20, 60), (3.7, 12), None)
+    ballot = Ballot({0: tanks, 1: cars}, True, 0.5, 600**2)
+    with open_image(squares(600, 24)) as image:
+        estimate = survey(student_of_squares([]), image, ballot, SQUARE, None, second=student_of_squares([], **second))
+    assert (estimate.mistaken, list(estimate.clear)) == (mistaken, [] if mistaken else [0])
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 3000), (33, 7), (700, 600)])
@@ -184,3 +218,16 @@ def test_the_real_car_park_as_a_coarse_jpeg_counts_as_its_geotiff_does(detector,
 def test_real_empty_ground_has_no_resolution_and_no_objects(detector, data):
     found = detector.detect(decoded((data / "backgrounds/bare-field.tif").read_bytes())).to_dict()
     assert (found["resolution"], codes(found), found["detections"]) == (None, ["resolution_unknown"], [])
+
+
+def test_real_stones_are_no_storage_tanks(detector, data):
+    if not (photo := data / "brighton/images/DJI_0030.JPG").exists():
+        pytest.skip("the Brighton photos are not among the test data")
+    found = detector.detect(decoded(photo.read_bytes()))
+    assert (found.resolution, found.detections) == (None, [])
+
+
+def test_real_storage_tanks_of_unknown_resolution_are_all_reported(detector, data):
+    farm = decoded((data / "tanks/images/train-0002.jpg").read_bytes())
+    found, at_one = (detector.detect(farm, classes="storage_tank", scale=scale) for scale in (None, 1))
+    assert len(found.detections) == len(at_one.detections) > 50

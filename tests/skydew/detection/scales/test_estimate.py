@@ -11,18 +11,19 @@ from skydew.detection.scales.planning import Ground, Planner
 from skydew.detection.scales.pooling import pooled_resolution, takes_pooled
 from skydew.detection.scales.vote import Peak
 
-VEHICLE, AIRPLANE, TREE = range(3)
+VEHICLE, AIRPLANE, TREE, COURT = range(4)
 SIZES = {
     "vehicle": {"pixels": [6, 66], "metres": [3.7, 12], "working": [31, 85]},
     "airplane": {"pixels": [14, 103], "metres": [10, 75], "working": [18, 249]},
     "tree": {"pixels": [20, 60], "working": [15, 90]},
+    "tennis_court": {"pixels": [42, 216], "metres": [24, 37], "working": [48, 343]},
 }
 MANIFEST = {"format_version": 2, "task": "detector", "name": "m", "version": "1", "checksums": {}}
 PLANNER = Planner(Manifest(**MANIFEST, graphs={"int8": "g"}, classes=list(SIZES), object_sizes=SIZES))
 TILE, PHOTO = 512**2, 4000 * 2250
 
 
-def estimated(*groups, pixels=TILE, elongation=2.3, is_whole=True):
+def estimated(*groups, pixels=TILE, elongation=2.3, is_whole=True, mistaken=()):
     """Each group is so many objects of a class, with one length in pixels and one score. The threshold is 0.5."""
     ballot = PLANNER.ballot(None, DetectOptions(), 0.5, pixels)
     for count, label, length, score in groups:
@@ -31,7 +32,7 @@ def estimated(*groups, pixels=TILE, elongation=2.3, is_whole=True):
         )
         found = Boxes(corners, np.full(count, score), np.full(count, label), rectangles)
         ballot.add(found, np.full(count, float(length)), np.full(count, is_whole))
-    return ballot.estimate()
+    return ballot.estimate(mistaken)
 
 
 def scales_of(label, estimate, ground=None):
@@ -88,13 +89,35 @@ def test_light_aircraft_are_not_shrunk_to_suit_airliners():
     assert scales_of(AIRPLANE, estimated(cars, (10, AIRPLANE, 36, 0.85), pixels=PHOTO)) == [1]
 
 
-def test_specks_that_only_enlarging_finds_are_doubted_unless_the_survey_saw_their_class():
-    def trust(*groups):
-        searches = PLANNER.plan(None, DetectOptions(classes=["airplane"]), estimated(*groups)).searches
-        return (searches[0].trust or {}).get(AIRPLANE, 1) if searches[0].scale > 1.5 else None
+def test_a_small_coarse_image_is_searched_as_it_is_and_enlarged_once_for_the_cars_that_it_showed():
+    estimate = estimated((20, VEHICLE, 12, 0.7), (5, AIRPLANE, 11, 0.7))
+    assert PLANNER.plan(None, DetectOptions(), estimate).scales == [3, 1]
+    assert scales_of(VEHICLE, estimate) == [3, 1]
+    assert scales_of(AIRPLANE, estimate) == scales_of(COURT, estimate) == [1]
 
-    cars = 20, VEHICLE, 4.6, 0.7
-    assert trust(cars) < 1 == trust(cars, (5, AIRPLANE, 11, 0.7))
+
+def test_an_estimate_loses_no_object_of_an_unusual_length_in_a_small_image():
+    at_one = PLANNER.plan(None, DetectOptions(), estimated((20, VEHICLE, 12, 0.7))).searches[-1]
+    found = Boxes(np.array([[0, 0, 8, 8.0], [0, 0, 400, 400]]), np.array([0.6, 0.6]), np.array([AIRPLANE, COURT]))
+    assert (at_one.scale, at_one.select(found).scores.tolist()) == (1, [0.6, 0.6])
+
+
+def test_a_small_image_is_resampled_only_for_what_was_glimpsed():
+    courts = 4, COURT, 70, 0.8
+    assert PLANNER.plan(None, DetectOptions(), estimated(courts)).scales == [1]
+    assert scales_of(VEHICLE, estimated(courts, (1, VEHICLE, 12, 0.35))) == [3, 1]
+    assert min(scales_of(AIRPLANE, estimated((4, COURT, 170, 0.8), (1, AIRPLANE, 400, 0.35)))) < 1
+
+
+def test_a_file_that_takes_a_pooled_resolution_is_enlarged_though_it_showed_nothing():
+    assert scales_of(VEHICLE, estimated(), Ground(0.35, source="objects")) == [3, 1]
+
+
+def test_a_mistaken_class_is_not_reported_and_tells_no_resolution():
+    stones = 30, AIRPLANE, 60, 0.88
+    assert reported(AIRPLANE, 0.88, estimated(stones, pixels=PHOTO)) == 0.88
+    assert reported(AIRPLANE, 0.88, estimated(stones, pixels=PHOTO, mistaken=[AIRPLANE])) < 0.5
+    assert estimated((2, VEHICLE, 20, 0.7), mistaken=[VEHICLE]).resolution is None
 
 
 @pytest.mark.parametrize(("length", "scale"), [(35, 1), (28, 1), (45, 1), (17.3, 2), (139, 0.25), (5, 3)])
