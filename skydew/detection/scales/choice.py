@@ -104,6 +104,11 @@ def fewest_scales(needs: Iterable[Need]) -> Choice:
     return choice
 
 
+def enlarges(scales: Iterable[float]) -> bool:
+    """Say whether any of these scales is clearly over 1."""
+    return max(scales, default=0) > _NEAR_ONE
+
+
 def scales_of(label: int, chosen: Choice) -> ClassScales:
     return {scale: taken[label] for scale, taken in chosen.items() if label in taken}
 
@@ -134,7 +139,7 @@ def around_one(
         if longest > most:
             reduced = ((scale, low, high) for scale, (low, high) in planned.items() if scale < 1 and high > most)
             result[size.label] |= {scale: (max(low, most / _SHARED), high) for scale, low, high in reduced}
-        if shortest < least and size.label in enlargeable and max(planned) > _NEAR_ONE:
+        if shortest < least and size.label in enlargeable and enlarges(planned):
             too_short[size] = max(planned)
     for size in too_short:
         result[size.label][max(too_short.values())] = 0.0, size.working[0] * _SHARED

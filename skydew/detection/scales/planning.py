@@ -232,11 +232,15 @@ class Planner:
 
     def _around_one(self, chosen: choice.Choice, estimate: Estimate) -> dict[int, choice.ClassScales]:
         # A class that was learnt at one resolution is found well only there.
-        sizes = (size for size in self._sizes.values() if not size.resolution)
-        # A file that took its neighbours' resolution may hold what its own survey passed by.
-        glimpsed = estimate.glimpsed if estimate.resolution else dict.fromkeys(self._sizes, ANY_LENGTH)
-        # Enlarged, any speck may pass for a small ship or tank, so only steady classes are.
-        return choice.around_one(chosen, sizes, glimpsed, enlargeable=self._steady)
+        sizes = [size for size in self._sizes.values() if not size.resolution]
+        if estimate.is_small and estimate.resolution:
+            # Enlarged, any speck may pass for a small ship or tank, so only steady classes are.
+            return choice.around_one(chosen, sizes, estimate.glimpsed, enlargeable=self._steady)
+        # The survey of a large image, or of one that took its neighbours' resolution, may have passed objects by.
+        seen_short = (size.label for size in sizes if estimate.clear.get(size.label, math.inf) < size.working[0])
+        return choice.around_one(
+            chosen, sizes, dict.fromkeys(self._sizes, ANY_LENGTH), enlargeable={*self._steady, *seen_short}
+        )
 
     def _choose(self, ground: Ground | None, estimate: Estimate, tries_scales: bool) -> choice.Choice:
         resolution = ground.resolution if ground else None
@@ -245,7 +249,7 @@ class Planner:
         is_estimated = ground is not None and ground.source == "objects"
         own_scales: dict[int, choice.ClassScales] = {}
         # A coarse estimate rests on specks. Being wrong must not cost an object that the image shows as it is.
-        if is_estimated and estimate.is_small and max(chosen, default=0) >= 1:
+        if is_estimated and choice.enlarges(chosen):
             own_scales = self._around_one(chosen, estimate)
         for label, own in needs.items():
             if label in own_scales:

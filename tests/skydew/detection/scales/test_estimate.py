@@ -84,9 +84,9 @@ def test_objects_that_are_clearly_too_long_are_also_searched_smaller():
 
 
 def test_light_aircraft_are_not_shrunk_to_suit_airliners():
-    cars = 10, VEHICLE, 25, 0.7
-    assert max(scales_of(AIRPLANE, estimated(cars, pixels=PHOTO))) * 36 < 18
-    assert scales_of(AIRPLANE, estimated(cars, (10, AIRPLANE, 36, 0.85), pixels=PHOTO)) == [1]
+    cars = 10, VEHICLE, 40, 0.7
+    assert max(scales_of(AIRPLANE, estimated(cars, pixels=PHOTO))) * 48 < 18
+    assert scales_of(AIRPLANE, estimated(cars, (10, AIRPLANE, 48, 0.85), pixels=PHOTO)) == [1]
 
 
 def test_a_small_coarse_image_is_searched_as_it_is_and_enlarged_once_for_the_cars_that_it_showed():
@@ -107,6 +107,13 @@ def test_a_small_image_is_resampled_only_for_what_was_glimpsed():
     assert PLANNER.plan(None, DetectOptions(), estimated(courts)).scales == [1]
     assert scales_of(VEHICLE, estimated(courts, (1, VEHICLE, 12, 0.35))) == [3, 1]
     assert min(scales_of(AIRPLANE, estimated((4, COURT, 170, 0.8), (1, AIRPLANE, 400, 0.35)))) < 1
+
+
+def test_a_large_coarse_image_is_searched_as_it_is_too_and_enlarged_for_a_class_that_is_clearly_too_short():
+    courts = 20, COURT, 36, 0.85
+    assert scales_of(AIRPLANE, estimated(courts, pixels=PHOTO)) == [1]
+    assert scales_of(AIRPLANE, estimated(courts, (10, AIRPLANE, 14, 0.85), pixels=PHOTO))[0] > 1.5
+    assert scales_of(VEHICLE, estimated((20, COURT, 70, 0.85), pixels=PHOTO)) == [3, 1]
 
 
 def test_a_file_that_takes_a_pooled_resolution_is_enlarged_though_it_showed_nothing():
