@@ -31,20 +31,18 @@ _SETS = ("nwpu-vhr10", "airports", "hrsc", "boats", "tanks")
 _SAMPLED_PIXELS = 14e6
 
 
-def _timed(detector: Detector, image: bytes, **options: Any) -> tuple[ImageResult, float]:
-    """Give a result, and the processor's seconds of the faster of two runs."""
-    seconds = []
-    for _ in range(2):
-        start = time.process_time()
-        result = detector.detect(image, **options)
-        seconds.append(time.process_time() - start)
-    return result, min(seconds)
-
-
-def _seconds(detector: Detector, image: Path, scale: float | None) -> float:
+def _seconds(detector: Detector, image: bytes | Path, **options: Any) -> float:
     start = time.process_time()
-    detector.detect(image, scale=scale)
+    detector.detect(image, **options)
     return time.process_time() - start
+
+
+def _added_time(detector: Detector, image: bytes, found: ImageResult, runs: int) -> str:
+    """Compare the fastest search with no options to the fastest that needs no estimate. Their runs alternate."""
+    told = {"resolution": found.resolution} if found.resolution else {"scale": 1}
+    seconds = [(_seconds(detector, image), _seconds(detector, image, **told)) for _ in range(runs)]
+    default, if_told = np.min(seconds, axis=0)
+    return f"{default / if_told - 1:.0%}"
 
 
 def _vehicles(result: ImageResult) -> int:
@@ -64,10 +62,10 @@ def jpegs(image: Path, bundle: BundleOption = None) -> None:
     for centimetres in _CENTIMETRES:
         width, height = (round(side * placed.resolution * 100 / centimetres) for side in original.size)
         original.resize((width, height), Image.Resampling.LANCZOS).save(jpeg := io.BytesIO(), "JPEG", quality=90)
-        found, seconds = _timed(detector, jpeg.getvalue())
-        _, seconds_if_given = _timed(detector, jpeg.getvalue(), resolution=found.resolution)
+        found = detector.detect(jpeg.getvalue())
+        added = _added_time(detector, jpeg.getvalue(), found, runs=4)
         at_one = _vehicles(detector.detect(jpeg.getvalue(), scale=1))
-        print_row(centimetres, found.resolution, _vehicles(found), at_one, f"{seconds / seconds_if_given - 1:.0%}")
+        print_row(centimetres, found.resolution, _vehicles(found), at_one, added)
 
 
 def _implied_resolutions(labels: Path) -> dict[str, float]:
@@ -121,7 +119,7 @@ def accuracy(data: Path, bundle: BundleOption = None, split: str = "val") -> Non
             [detector.detect(each.path, classes=wanted, score_threshold=LOWEST_SCORE, scale=scale) for each in images]
             for scale in (None, 1)
         )
-        seconds = np.sum([[_seconds(detector, each.path, scale) for scale in (None, 1)] for each in images], axis=0)
+        seconds = np.sum([[_seconds(detector, each.path, scale=scale) for scale in (None, 1)] for each in images], axis=0)
         images = [each.take(np.flatnonzero(each.classes != classes.index("vehicle"))) for each in images]
         both = [
             score(images, [boxes_of(each.to_dict()["detections"], classes) for each in found], len(classes))
@@ -145,13 +143,8 @@ def stripped(paths: list[Path], bundle: BundleOption = None) -> None:
     for file in (file for path in paths for file in find_images(path) or [path]):
         with Image.open(file) as opened:
             jpeg = simplejpeg.encode_jpeg(np.asarray(opened.convert("RGB")), 95)
-        start = time.process_time()
-        found = detector.detect(jpeg)
-        middle = time.process_time()
-        at_one = detector.detect(jpeg, scale=1)
-        seconds_at_one = time.process_time() - middle
-        seconds_if_told = _timed(detector, jpeg, resolution=found.resolution)[1] if found.resolution else seconds_at_one
-        added = f"{(middle - start) / seconds_if_told - 1:.0%}"
+        found, at_one = detector.detect(jpeg), detector.detect(jpeg, scale=1)
+        added = _added_time(detector, jpeg, found, runs=2)
         labels = dict(Counter(each.label for each in found.detections))
         print_row(file.name, found.resolution, labels, len(at_one.detections), added)
 
