@@ -119,7 +119,9 @@ def accuracy(data: Path, bundle: BundleOption = None, split: str = "val") -> Non
             [detector.detect(each.path, classes=wanted, score_threshold=LOWEST_SCORE, scale=scale) for each in images]
             for scale in (None, 1)
         )
-        seconds = np.sum([[_seconds(detector, each.path, scale=scale) for scale in (None, 1)] for each in images], axis=0)
+        seconds = np.sum(
+            [[_seconds(detector, each.path, scale=scale) for scale in (None, 1)] for each in images], axis=0
+        )
         images = [each.take(np.flatnonzero(each.classes != classes.index("vehicle"))) for each in images]
         both = [
             score(images, [boxes_of(each.to_dict()["detections"], classes) for each in found], len(classes))

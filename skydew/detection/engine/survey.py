@@ -180,7 +180,7 @@ def survey(
 ) -> Estimate:
     """Let the objects of an image, or of an area of it, vote. The outcome depends on nothing but the pixels.
 
-    Where they tell no firm resolution, the `second` student checks them.
+    Where they leave the resolution in doubt, the `second` student checks them.
     """
     choose_stretch(image, area, mapper)
     octaves = _octaves(image, squeeze, area, student.scanner.preprocessing.input_scale)

@@ -25,7 +25,7 @@ _FIRM_SUPPORT, _HOPEFUL_SUPPORT = 3, 0.1
 _TILE_PIXELS, _DOUBT_PER_DOUBLING, _MOST_DOUBT = 512**2, 0.05, 0.25
 # Specks look like anything once they are enlarged.
 SHORTEST_CLEAR = 10
-# A look at a scale of 2 needs a voter that scored twice this share of the threshold at 1, and so on.
+# An enlarged look needs a voter that scored this share of the threshold, times its scale, at the octave before.
 _PROMISE = 0.2
 # An object that is too short or too long to be found still scores this share of the threshold.
 _GLIMPSED_SHARE = 0.6

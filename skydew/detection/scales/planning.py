@@ -231,6 +231,7 @@ class Planner:
         return choice.is_better_unscaled(self._sizes[label], length, chosen)
 
     def _around_one(self, chosen: choice.Choice, estimate: Estimate) -> dict[int, choice.ClassScales]:
+        """Give each class's scales in an image whose objects say that it is coarse."""
         # A class that was learnt at one resolution is found well only there.
         sizes = [size for size in self._sizes.values() if not size.resolution]
         if estimate.is_small and estimate.resolution:
@@ -238,9 +239,8 @@ class Planner:
             return choice.around_one(chosen, sizes, estimate.glimpsed, enlargeable=self._steady)
         # The survey of a large image, or of one that took its neighbours' resolution, may have passed objects by.
         seen_short = (size.label for size in sizes if estimate.clear.get(size.label, math.inf) < size.working[0])
-        return choice.around_one(
-            chosen, sizes, dict.fromkeys(self._sizes, ANY_LENGTH), enlargeable={*self._steady, *seen_short}
-        )
+        every_length = dict.fromkeys(self._sizes, ANY_LENGTH)
+        return choice.around_one(chosen, sizes, every_length, enlargeable={*self._steady, *seen_short})
 
     def _choose(self, ground: Ground | None, estimate: Estimate, tries_scales: bool) -> choice.Choice:
         resolution = ground.resolution if ground else None
