@@ -11,10 +11,11 @@ import numpy as np
 from skydew.bundle import Bundle, Size
 from skydew.detection.imagery.image import Mapper
 from skydew.errors import SkydewError
+from skydew.ranking.candidates.aligned import TabledRequest
 from skydew.ranking.features.distribution import Watched
 from skydew.ranking.journal import search_entry
 from skydew.ranking.page.ordering import PAGE_VERSION
-from skydew.ranking.ranker import REFERENCE_CANDIDATES, Ranker
+from skydew.ranking.ranker import REFERENCE_CANDIDATES, Ranker, read_request
 from skydew.ranking.request import RankRequest, parse
 from skydew.ranking.search_log import Served
 from skydew.runtime import Graph
@@ -116,11 +117,11 @@ class ServedRanker(ServedModel):
                 result.journal = search_entry(ranking, request.body, served, secret, request.route_key, salt)
         return result
 
-    def _parse(self, body: bytes) -> RankRequest:
+    def _parse(self, body: bytes) -> RankRequest | TabledRequest:
         """Parse a search. A large one is counted first, which builds none of its candidates."""
         if len(body) > SMALL_BODY:
             self._check_count(len(parse(body, _OnlyCandidates).candidates))
-        search = parse(body, RankRequest)
+        search = read_request(body)
         self._check_count(len(search.candidates))
         return search
 

@@ -18,6 +18,7 @@ Column = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 _Key = TypeVar("_Key", bound=Hashable)
+_Value = TypeVar("_Value")
 
 
 def is_constant(values: Sequence[Any]) -> bool:
@@ -25,11 +26,17 @@ def is_constant(values: Sequence[Any]) -> bool:
     return bool(values[0] == values[-1] and values.count(values[0]) == len(values))
 
 
+def picked(values: Sequence[_Value], rows: Sequence[int]) -> list[_Value]:
+    """Give the values at some indices."""
+    return [values[row] for row in rows]
+
+
 def by_field(structs: Sequence[Struct]) -> dict[str, list[Any]]:
-    """Turn structs of one type into a list of values for each of their fields."""
+    """Turn structs of one type into a list of values for each field, but for the fields that are None in all."""
     names = structs[0].__struct_fields__
     values: list[Any] = reduce(iadd, map(astuple, structs), [])
-    return {name: values[start :: len(names)] for start, name in enumerate(names)}
+    columns = {name: values[start :: len(names)] for start, name in enumerate(names)}
+    return {name: column for name, column in columns.items() if column[0] is not None or not is_constant(column)}
 
 
 def numbers(values: Sequence[Any]) -> Column:
@@ -53,6 +60,21 @@ def factorise(values: list[_Key]) -> tuple[list[_Key], Indices]:
     # NumPy reads bytes much faster than Python's integers.
     packed = np.frombuffer(bytes(rows), np.uint8) if len(indices) <= 256 else np.array(rows)
     return list(indices), packed.astype(np.intp)
+
+
+def factorise_ascii(texts: NDArray[np.bytes_]) -> tuple[list[str], Indices]:
+    """Do what `factorise` does, for an array of ASCII texts."""
+    joined, width = texts.tobytes(), texts.itemsize
+    if joined == joined[:width] * len(texts):
+        return [joined[:width].decode()], np.zeros(len(texts), np.intp)
+    if width > 8:
+        return factorise(list(map(bytes.decode, texts.tolist())))
+    # NumPy sorts integers much faster than text.
+    keys = texts.astype("S8").view(np.int64)
+    ascending = keys.copy()
+    ascending.sort()
+    found = np.concatenate([ascending[:1], ascending[1:][ascending[1:] != ascending[:-1]]])
+    return list(map(bytes.decode, found.view("S8").tolist())), found.searchsorted(keys)
 
 
 def distinct(keys: Indices, bound: int) -> tuple[Indices, Indices]:

@@ -1,8 +1,7 @@
 """The ranker: what the route, the CLI and Python all call."""
 
-import secrets
+import os
 from collections.abc import Mapping
-from itertools import pairwise, repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,12 +10,14 @@ from numpy.typing import NDArray
 from skydew.answers import Notice
 from skydew.bundle import Bundle, StrPath
 from skydew.errors import BundleError
+from skydew.ranking.candidates.aligned import TabledRequest, read_aligned
 from skydew.ranking.candidates.codes import unknown_codes
 from skydew.ranking.candidates.constraints import check_query, needing_flights, unmet_names
 from skydew.ranking.candidates.offers import listing
 from skydew.ranking.candidates.prices import inverted_rates
 from skydew.ranking.candidates.shortlist import Shortlist
-from skydew.ranking.columns import Column
+from skydew.ranking.candidates.table import CandidateTable
+from skydew.ranking.columns import Column, picked
 from skydew.ranking.features.gaps import GapPenalties
 from skydew.ranking.features.spec import FeatureSpec, Matrix
 from skydew.ranking.kinds import search_kind
@@ -26,7 +27,7 @@ from skydew.ranking.page.ordering import Arrangement, Order, Page
 from skydew.ranking.page.relaxations import FEW_FLIGHTS, relaxations
 from skydew.ranking.places.gazetteer import known_regions
 from skydew.ranking.places.groups import PlaceGroups, groups_named, with_members
-from skydew.ranking.request import Diversity, Query, RankRequest, SearchKind, User, field_error, parse
+from skydew.ranking.request import Diversity, Query, RankRequest, SearchKind, User, parse
 from skydew.ranking.response import Ranked, RankResponse
 from skydew.ranking.sample import sample_search, with_sample_features
 from skydew.runtime import Graph
@@ -64,24 +65,12 @@ class Ranking(NamedTuple):
     kind: SearchKind = "fuzzy"
 
 
-def _by_id(ids: list[str]) -> list[int]:
-    """Give the indices that sort the ids, and refuse a duplicate.
-
-    Computing in this order makes even the rounding independent of the request's order.
-    """
-    order = sorted(range(len(ids)), key=ids.__getitem__)
-    if len(set(ids)) < len(ids):
-        first, second = next((a, b) for a, b in pairwise(order) if ids[a] == ids[b])
-        raise field_error(f"candidates[{second}].id", f"duplicate of candidates[{first}], {ids[first]!r:.60}")
-    return order
-
-
 def _probabilities(scores: Column, contenders: Order) -> Column:
     """Give the softmax of the contenders' scores, and 0 for the other offers."""
     odds = scores[contenders]
-    odds = np.exp(odds - odds.max())
+    odds = np.exp(odds - np.maximum.reduce(odds))
     probabilities = np.zeros(len(scores))
-    probabilities[contenders] = odds / odds.sum()
+    probabilities[contenders] = odds / np.add.reduce(odds)
     return probabilities
 
 
@@ -94,6 +83,12 @@ def _not_applied(shortlist: Shortlist, diversity: Diversity | None) -> list[Noti
         names.append("diversity")
     message = f"not every offer has origin, destination, price and outbound, so {listing(names)} cannot be applied"
     return [Notice("not_applied", message)] if names else []
+
+
+def read_request(request: RankRequest | Mapping[str, Any] | bytes) -> RankRequest | TabledRequest:
+    """Check a `/rank` request, in the quickest way that its spelling allows."""
+    tabled = read_aligned(request) if isinstance(request, bytes) else None
+    return tabled or parse(request, RankRequest)
 
 
 class Ranker:
@@ -118,7 +113,7 @@ class Ranker:
         self, request: RankRequest | Mapping[str, Any] | bytes, place_groups: PlaceGroups | None = None
     ) -> RankResponse:
         """Rank a `/rank` request: a model, a dict or JSON. `place_groups` are names that its query may use."""
-        answer = self.order(parse(request, RankRequest), place_groups=place_groups).answer
+        answer = self.order(read_request(request), place_groups=place_groups).answer
         for row in answer.ranking:
             row.unmet = row.unmet.copy()
         return answer
@@ -129,42 +124,43 @@ class Ranker:
 
     def order(
         self,
-        request: RankRequest,
+        request: RankRequest | TabledRequest,
         stages: Stages | None = None,
         temperature: float | None = None,
         *,
         explore_share: float = 1.0,
         place_groups: PlaceGroups | None = None,
     ) -> Ranking:
-        """Rank a request that `parse` has checked.
+        """Rank a request that `read_request` or `parse` has checked.
 
         With a `temperature`, `explore_share` of the searches get a randomised order. Rows that break the same
         constraints share one list `unmet`.
         """
+        if isinstance(request, TabledRequest):
+            request, table = request
+        else:
+            table = CandidateTable.sorted_by_id(request.candidates)
         query = request.query or Query()
         search_id = request.search_id
         if search_id is None or search_id == "":
-            search_id = secrets.token_hex(12)
+            search_id = os.urandom(12).hex()
         groups = groups_named(query, place_groups) if place_groups else {}
         query = with_members(query, groups)
         kind = search_kind(query, request.kind)
-        if not request.candidates:
+        if not table.count:
             check_query(query)
             return Ranking(RankResponse(self.model, [], [], search_id), kind=kind)
-        numbers = _by_id([f"{each.id}" for each in request.candidates])
-        candidates = [request.candidates[number] for number in numbers]
-        user = request.user or User()
-        shortlist = Shortlist(candidates, query, user, numbers, self.spec.flights)
+        shortlist = Shortlist(table, query, request.user or User(), self.spec.flights)
         scored = self.score(shortlist, stages)
 
         page = Page(shortlist, request.diversity, request.rules)
         explored = bool(temperature) and is_explored(search_id, explore_share)
         noise = None
         if temperature and explored:
-            noise = temperature * gumbel_noise(search_id, (str(each.id) for each in candidates))
+            noise = temperature * gumbel_noise(search_id, map(str, table.ids))
         arranged = page.arrange(scored.scores, noise)
 
-        rows = self._rows(scored, page, arranged, int(request.top_k or len(candidates)), bool(request.explain))
+        rows = self._rows(scored, page, arranged, int(request.top_k or table.count), bool(request.explain))
         warnings = self._input_warnings(shortlist, request.diversity) + scored.warnings
         warnings += page.warnings + page.broken_promises(arranged.order)
         answer = RankResponse(self.model, warnings, rows, search_id, explored, places=shortlist.places.meanings)
@@ -184,8 +180,7 @@ class Ranker:
             scores += penalties
         offers = shortlist.offers
         if offers is not None and self.spec.flights:
-            log_price = np.log(offers.price)
-            scores -= _TIE_BREAK * (log_price - log_price[shortlist.contenders].min())
+            scores -= _TIE_BREAK * (offers.log_price - np.minimum.reduce(offers.log_price[shortlist.contenders]))
         if stages:
             stages.lap("infer")
         return ScoredShortlist(shortlist, matrix, scores, warnings, penalties)
@@ -203,7 +198,7 @@ class Ranker:
             if self.spec.flights:
                 warnings += unknown_codes(offers, query, user, self.spec.categories)
         if shortlist.prices is not None:
-            warnings += inverted_rates(shortlist.candidates, query, user)
+            warnings += inverted_rates(shortlist.table, query, user)
         return warnings
 
     def _rows(
@@ -213,20 +208,20 @@ class Ranker:
         best = arranged.order[:count]
         scores = page.boosted(scored.scores)
         listed = best.tolist()
-        candidates = shortlist.candidates
-        same_as = {row: candidates[better].id for row, better in arranged.same_as.items()}
+        ids = shortlist.table.ids
         unmet = shortlist.unmet[best].tolist()
         names = {code: list(unmet_names(code)) for code in set(unmet)}
-        columns: list[Any] = [
-            [candidates[row].id for row in listed],
-            scores[best].tolist(),
-            _probabilities(scores, shortlist.contenders)[best].tolist(),
-            map(names.get, unmet),
-            self._explanations(scored, best, page.boosts) if explain else repeat(None),
-            map(arranged.moves.get, listed) if arranged.moves else repeat(None),
-            map(same_as.get, listed) if same_as else repeat(None),
-        ]
-        return list(map(Ranked, *columns))
+        probabilities = _probabilities(scores, shortlist.contenders)[best].tolist()
+        rows = list(map(Ranked, picked(ids, listed), scores[best].tolist(), probabilities, map(names.get, unmet)))
+        if explain:
+            for row, explanation in zip(rows, self._explanations(scored, best, page.boosts), strict=True):
+                row.explanation = explanation
+        if arranged.moves or arranged.same_as:
+            for row, number in zip(rows, listed, strict=True):
+                row.moved_by = arranged.moves.get(number)
+                if number in arranged.same_as:
+                    row.same_as = ids[arranged.same_as[number]]
+        return rows
 
     def _explanations(self, scored: ScoredShortlist, rows: Order, boosts: Column | None) -> list[dict[str, float]]:
         parts = self._explainer.parts(scored.matrix[rows], scored.matrix[scored.shortlist.contenders])

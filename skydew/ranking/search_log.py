@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from skydew.errors import InvalidValueError
 from skydew.files import replacing
 from skydew.ranking.candidates.shortlist import Shortlist
+from skydew.ranking.candidates.table import CandidateTable
 from skydew.ranking.features.extras import folded
 from skydew.ranking.page.ordering import PAGE_VERSION
 from skydew.ranking.request import (
@@ -104,7 +105,8 @@ class LoggedSearch(StrictStruct):
         """
         has_some = self.candidates[0].features is None or any(each.price or each.outbound for each in self.candidates)
         flights = has_some and not self.served
-        return Shortlist(*self.parts(), range(len(self.candidates)), flights)
+        candidates, query, user = self.parts()
+        return Shortlist(CandidateTable.of(candidates), query, user, flights)
 
     def column(self, name: str) -> NDArray[np.float64] | None:
         """Give `scores.NAME` of every candidate, or None if no candidate has it."""

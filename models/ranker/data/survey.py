@@ -10,7 +10,7 @@ from typing import Any
 from skydew.errors import InvalidValueError, naming
 from skydew.models.ranker.recipe import Inputs
 from skydew.ranking.features.extras import category, given_extras, is_numeral, means_no_number
-from skydew.ranking.features.flights import flight_columns
+from skydew.ranking.features.flights import FLIGHT_CONTEXT, FLIGHT_COSTS
 from skydew.ranking.features.relative import MONOTONE_ROLES, RELATIVE_ROLES
 from skydew.ranking.features.spec import FeatureSpec, Kind
 from skydew.ranking.places.gazetteer import tidy
@@ -94,7 +94,7 @@ def _spec(flights: dict[str, Counter[str]], found: dict[str, _Extra], inputs: In
         name: "category" if name in inputs.categories else found[name].kind(name, name in directed)
         for name in sorted(found)
     }
-    context, costs = map(list, flight_columns()) if flights else ([], [])
+    context, costs = (list(FLIGHT_CONTEXT), list(FLIGHT_COSTS)) if flights else ([], [])
     categories = {name: _commonest(flights[name]) for name in ("place", "carrier") if flights}
     lengths = {name: min(found[name].lengths) for name, kind in kinds.items() if kind == "vector"}
     for name, kind in kinds.items():

@@ -3,30 +3,32 @@
 A real airport or airline that the model never met is no fault: it is ranked by its other fields.
 """
 
-import re
 from collections.abc import Collection, Mapping
+from string import ascii_uppercase, digits
 
 from skydew.answers import Notice
+from skydew.ranking.candidates.constraints import place_ends
 from skydew.ranking.candidates.offers import Offers, listing
 from skydew.ranking.places.gazetteer import tidy
 from skydew.ranking.request import Query, User
 
-_AIRLINE_CODE = re.compile(r"[A-Z][A-Z0-9]|[0-9][A-Z]")
+_SIGNS = ascii_uppercase + digits
+_AIRLINE_CODES = frozenset(first + second for first in _SIGNS for second in _SIGNS if not (first + second).isdigit())
 
 
 def unknown_codes(offers: Offers, query: Query, user: User, learnt: Mapping[str, Collection[str]]) -> list[Notice]:
     """Warn of the offers' unknown places, and of what is no airline's code. `learnt` are the model's own categories."""
     warnings = []
-    ends = (offers.origin, offers.destination, offers.return_from, offers.return_to)
+    ends = place_ends(offers, "excluded_places")
     codes = {each.city for end in ends for each in end.distinct if not each.country}
-    if places := sorted(codes.difference(learnt.get("place", ())) if codes else ()):
+    if codes and (places := sorted(codes.difference(learnt.get("place", ())))):
         effect = "it has no distance or time zone, and may lie in any known place"
         warnings.append(
             Notice("unknown_place", f"an offer's {listing(places)} is no known airport or city, so {effect}")
         )
 
     offered = set[str]().union(*offers.carriers)
-    if carriers := sorted(code for code in offered if _is_no_airline(code, learnt)):
+    if carriers := sorted([code for code in offered - _AIRLINE_CODES if _is_no_airline(code, learnt)]):
         message = f"an offer's carrier {listing(carriers)} is no two-character airline code, so it counts as unknown"
         warnings.append(Notice("unknown_carrier", message))
     for field, texts in (("exclude_carriers", query.exclude_carriers), ("preferred_carriers", user.preferred_carriers)):
@@ -38,4 +40,4 @@ def unknown_codes(offers: Offers, query: Query, user: User, learnt: Mapping[str,
 
 
 def _is_no_airline(code: str, learnt: Mapping[str, Collection[str]]) -> bool:
-    return not _AIRLINE_CODE.fullmatch(code) and code not in learnt.get("carrier", ())
+    return code not in _AIRLINE_CODES and code not in learnt.get("carrier", ())

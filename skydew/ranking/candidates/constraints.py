@@ -174,24 +174,27 @@ def _date_excesses(offers: Offers, query: Query) -> Excesses:
 
 def _stay_excesses(offers: Offers, query: Query, has_origins: bool) -> Excesses:
     excesses: Excesses = {}
+    if query.min_nights is None and query.max_nights is None:
+        return excesses
+    nights = offers.nights()
     if query.min_nights is not None:
         comes_back = offers.round_trip
         # Where the query names origins, those say where a trip may end.
         if not has_origins and offers.return_to is not offers.origin:
             ends_elsewhere = offers.return_to.city_codes() != offers.origin.city_codes()
             comes_back = comes_back & ~(ends_elsewhere & offers.return_to.known() & offers.origin.known())
-        excesses["min_nights"] = np.where(comes_back, query.min_nights - offers.nights, _NO_RETURN_DAYS)
+        excesses["min_nights"] = np.where(comes_back, query.min_nights - nights, _NO_RETURN_DAYS)
     if query.max_nights is not None:
-        excesses["max_nights"] = offers.nights - query.max_nights
+        excesses["max_nights"] = nights - query.max_nights
     return excesses
 
 
 def _flight_excesses(offers: Offers, query: Query) -> Excesses:
     excesses: Excesses = {}
     if query.max_stops is not None:
-        excesses["max_stops"] = np.fmax(*offers.stops) - query.max_stops
+        excesses["max_stops"] = np.fmax.reduce(offers.stops) - query.max_stops
     if query.max_duration_minutes is not None:
-        excesses["max_duration_minutes"] = np.fmax(*offers.durations) - query.max_duration_minutes
+        excesses["max_duration_minutes"] = np.fmax.reduce(offers.durations) - query.max_duration_minutes
     if query.exclude_carriers:
         excesses["exclude_carriers"] = offers.flown_by(query.exclude_carriers)
     return excesses
@@ -199,10 +202,10 @@ def _flight_excesses(offers: Offers, query: Query) -> Excesses:
 
 @lru_cache(maxsize=1024)
 def _weights(names: tuple[str, ...]) -> tuple[Column, Column, Column]:
-    """Give these constraints' bits, and as columns, their days for each unit and their tiers' distances."""
-    tiers, days = np.array([_CONSTRAINTS[name] for name in names]).T[:, :, None]
+    """Give these constraints' bits, their days for each unit, and as a column, their tiers' distances."""
+    tiers, days = np.array([_CONSTRAINTS[name] for name in names]).T
     # NumPy multiplies floats much faster than integers.
-    return np.array([BITS[name] for name in names], np.float64), days, tiers * _TIER_DISTANCE
+    return np.array([BITS[name] for name in names], np.float64), days.copy(), tiers[:, None] * _TIER_DISTANCE
 
 
 def misses(query: Query, wanted: WantedPlaces, offers: Offers | None, prices: Column | None, count: int) -> Misses:
@@ -221,8 +224,8 @@ def misses(query: Query, wanted: WantedPlaces, offers: Offers | None, prices: Co
     bits, days, tiers = _weights(tuple(excesses))
     excess = np.fmax(np.array(list(excesses.values()), np.float64), 0)
     broken = np.sign(excess)
-    distance = (broken * tiers).max(axis=0) + (excess * days + broken * _EACH_MISS).sum(axis=0)
-    return Misses((bits @ broken).astype(np.int64), distance)
+    days_off = days.dot(excess) + np.add.reduce(broken) * _EACH_MISS
+    return Misses(bits.dot(broken).astype(np.int64), np.maximum.reduce(broken * tiers) + days_off)
 
 
 def needing_flights(query: Query) -> list[str]:

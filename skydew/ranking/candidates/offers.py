@@ -1,49 +1,38 @@
 """A request's candidates as checked columns. NaN is missing."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cached_property
-from typing import Any, NamedTuple, cast
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from skydew.answers import Notice
 from skydew.ranking.candidates.prices import read_prices
-from skydew.ranking.candidates.times import DAY, Times, Zones, in_utc, read_times
-from skydew.ranking.columns import Column, Indices, by_field, distinct, factorise
-from skydew.ranking.columns import numbers as as_column
+from skydew.ranking.candidates.table import CandidateTable
+from skydew.ranking.candidates.times import DAY, LAST_DAY, Times, Zones, in_utc, read_times
+from skydew.ranking.columns import Column, Indices, distinct, factorise
 from skydew.ranking.places.gazetteer import Place, is_known, known_places, place, tidy
-from skydew.ranking.request import Candidate, Leg, Query, field_error
+from skydew.ranking.request import Query, field_error
 
-LegFields = dict[str, list[Any]]
-"""By field of a leg, its value for each offer, as the request wrote it."""
-_Carriers = tuple[list[list[str]], Indices]
+_Carriers = tuple[list[tuple[str, ...]], Indices]
 
-_FLIGHT_FIELDS = ("origin", "destination", "price", "outbound")
+_TIME_FIELDS = ("outbound.departure", "inbound.departure", "outbound.arrival", "inbound.arrival")
+_MEASURE_FIELDS = ("outbound.duration_minutes", "inbound.duration_minutes", "outbound.stops", "inbound.stops")
 _OPTIONAL_FIELDS = (
     *("outbound.duration", "inbound.duration", "outbound.stops", "inbound.stops"),
     *("inbound.date", "outbound.hour", "inbound.hour"),
 )
 _LONGEST_LEG = 7 * DAY
 _WIDEST_ZONE_GAP = 26 * 60
-_NO_LEG = Leg()
-_NO_DAY = 7
-_TIME_FIELDS = ("outbound.departure", "inbound.departure", "outbound.arrival", "inbound.arrival")
-# 1 January 1970 was a Thursday. The last entry is for an unknown day.
-_WEEKDAY_OF = np.array([3, 4, 5, 6, 0, 1, 2, _NO_DAY])
+# By day since 1 January 1970, which was a Thursday. The last entry is for an unknown day.
+_WEEKDAY_OF = np.append((np.arange(LAST_DAY + 1) + 3) % 7, 7)
 
 
 def listing(names: Sequence[str], most: int = 5) -> str:
     """Join the first few names for a message, and count the rest."""
     shown = ", ".join(name[:60] for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
-
-
-def is_flight(candidate: Candidate) -> bool:
-    """Tell whether a candidate has all the fields that a flight needs."""
-    return bool(candidate.origin and candidate.destination and candidate.price and candidate.outbound)
 
 
 class PlaceColumn(NamedTuple):
@@ -54,13 +43,13 @@ class PlaceColumn(NamedTuple):
     rows: Indices
 
     @classmethod
-    def of(cls, written: list[str]) -> "PlaceColumn":
-        """Look up the codes as a request wrote them."""
-        codes, rows = factorise(written)
-        with suppress(KeyError):  # Some are unknown, or are not tidy.
-            return cls(codes, list(map(known_places().__getitem__, codes)), rows)
-        codes, merged = factorise(list(map(tidy, codes)))
-        return cls(codes, list(map(place, codes)), merged[rows])
+    def of(cls, written: list[str], rows: Indices) -> "PlaceColumn":
+        """Look up the distinct codes as a request wrote them."""
+        try:
+            return cls(written, list(map(known_places().__getitem__, written)), rows)
+        except KeyError:  # Some are unknown, or are not tidy.
+            codes, merged = factorise(list(map(tidy, written)))
+            return cls(codes, list(map(place, codes)), merged[rows])
 
     @property
     def zones(self) -> Zones:
@@ -88,11 +77,14 @@ class PlaceColumn(NamedTuple):
         """Number the rows' cities, so that two airports of one city get the same number."""
         return factorise([each.city for each in self.distinct])[1][self.rows]
 
-    def unless_named(self, written: list[str | None]) -> "PlaceColumn":
-        """Replace the place of each row for which a code is written. If none is, return this very object."""
-        if not any(written):
+    def unless_named(self, table: CandidateTable, field: str) -> "PlaceColumn":
+        """Replace the place of each row that states a field. If none does, return this very object."""
+        if field not in table:
             return self
-        return PlaceColumn.of([code or self.codes[row] for code, row in zip(written, self.rows.tolist(), strict=True)])
+        if table.all_state(field):
+            return PlaceColumn.of(*table.coded(field))
+        rows = zip(table.values(field), self.rows.tolist(), strict=True)
+        return PlaceColumn.of(*factorise([code or self.codes[row] for code, row in rows]))
 
 
 class Legs(NamedTuple):
@@ -104,29 +96,15 @@ class Legs(NamedTuple):
     stops: Column
 
 
-def _is_stated(leg: Leg) -> bool:
-    """Tell a leg from the empty record that tables and serialisers write for a one-way trip."""
-    return any(value not in (None, "", []) for value in astuple(leg))
+@lru_cache(maxsize=4096)
+def _tidy_carriers(written: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (tidy(written),) if isinstance(written, str) else tuple(map(tidy, written or ()))
 
 
-def _returns(candidates: Sequence[Candidate]) -> tuple[LegFields, NDArray[np.bool_]]:
-    """Give the fields of the offers' inbound legs, and mark the round trips."""
-    given, count = [each.inbound for each in candidates], len(candidates)
-    if not any(given):
-        return dict.fromkeys(Leg.__struct_fields__, [None] * count), np.zeros(count, np.bool_)
-    if all(given) and all((fields := by_field(cast(list[Leg], given)))["departure"]):
-        return fields, np.ones(count, np.bool_)
-    legs = [leg if leg and (leg.departure or _is_stated(leg)) else _NO_LEG for leg in given]
-    return by_field(legs), np.array([leg is not _NO_LEG for leg in legs])
-
-
-def _carriers(written: list[Any]) -> _Carriers:
+def _carriers(table: CandidateTable, field: str) -> _Carriers:
     """Give the distinct lists of tidy carrier codes, and each row's index among them."""
-    try:
-        found, rows = factorise(written)
-    except TypeError:  # A list cannot be hashed.
-        found, rows = factorise([tuple(each) if isinstance(each, list) else each for each in written])
-    return [[tidy(each)] if isinstance(each, str) else list(map(tidy, each or ())) for each in found], rows
+    written, rows = table.coded(field)
+    return list(map(_tidy_carriers, written)), rows
 
 
 def _paired(outbound: _Carriers, inbound: _Carriers) -> _Carriers:
@@ -137,43 +115,38 @@ def _paired(outbound: _Carriers, inbound: _Carriers) -> _Carriers:
 
 
 class Offers:
-    """The flights of a search, as columns. `numbers` are the candidates' indices in the request, for errors."""
+    """The flights of a search, as columns."""
 
-    def __init__(self, candidates: Sequence[Candidate], query: Query, numbers: Sequence[int]) -> None:
-        self._candidates = candidates
-        self._numbers = numbers
+    def __init__(self, table: CandidateTable, query: Query) -> None:
+        self._table = table
         self.warnings: list[Notice] = []
-        outbound = cast(list[Leg], [each.outbound for each in candidates])
-        origins = cast(list[str], [each.origin for each in candidates])
-        destinations = cast(list[str], [each.destination for each in candidates])
-        if not (all(outbound) and all(origins) and all(destinations)):
-            self._refuse_incomplete()
-        self.price = read_prices(candidates, query, numbers)
-        out = by_field(outbound)
-        back, self.round_trip = _returns(candidates)
-        self._written = out, back
+        if not (table.all_state("outbound") and table.all_state("origin") and table.all_state("destination")):
+            table.refuse_first_incomplete()
+        self.price = read_prices(table, query)
+        self.log_price = np.log(self.price)
+        self.round_trip = table.has_leg("inbound")
 
-        self.origin = PlaceColumn.of(origins).unless_named(out["origin"])
-        self.destination = PlaceColumn.of(destinations).unless_named(out["destination"])
-        self.return_from = self.destination.unless_named(back["origin"])
-        self.return_to = self.origin.unless_named(back["destination"])
+        self.origin = PlaceColumn.of(*table.coded("origin")).unless_named(table, "outbound.origin")
+        self.destination = PlaceColumn.of(*table.coded("destination")).unless_named(table, "outbound.destination")
+        self.return_from = self.destination.unless_named(table, "inbound.origin")
+        self.return_to = self.origin.unless_named(table, "inbound.destination")
 
-        texts = [out["departure"], back["departure"], out["arrival"], back["arrival"]]
-        zones = [end.zones for end in (self.origin, self.return_from, self.destination, self.return_to)]
-        self._times = read_times(texts, zones, lambda column, row: self._field(row, _TIME_FIELDS[column]))
-        self.departures = Times(self._times.local[:2], self._times.timed[:2])
-        """This, `days`, `durations` and `stops` hold both directions, as [2, offers]."""
-        self.days = np.floor(self.departures.local / DAY)
-        self.day, self.return_day = self.days
-        if not all(texts[0]):
-            raise field_error(self._field(int(np.isnan(self.day).argmax()), "outbound.departure"), "is required")
-        stated = out["duration_minutes"], back["duration_minutes"], out["stops"], back["stops"]
-        measures = np.array(list(map(as_column, stated)))
+        self._times = read_times(table, _TIME_FIELDS, self._zones)
+        self.departures = self._times.column(slice(2))
+        """This, `days`, `weekdays`, `durations` and `stops` hold both directions, as [2, offers]."""
+        days = np.floor(self._times.local[:3] / DAY)
+        self.days, self.day, self.return_day, self._landing_day = days[:2], days[0], days[1], days[2]
+        if not table.all_state("outbound.departure"):
+            raise field_error(table.path(int(np.isnan(self.day).argmax()), "outbound.departure"), "is required")
+        self.weekdays: Indices = _WEEKDAY_OF[np.fmax(self.days, -1).astype(np.intp)]
+        """Monday is 0, and unknown is 7."""
+        measures = table.measures(_MEASURE_FIELDS)
         self.durations, self.stops = measures[:2], measures[2:]
-        self._complete_durations(zones)
+        self._complete_durations()
 
-        sells_out = _carriers(out["carrier"])
-        sells_back = sells_out if back["carrier"] == out["carrier"] else _carriers(back["carrier"])
+        sells_out = sells_back = _carriers(table, "outbound.carrier")
+        if not table.agree("outbound.carrier", "inbound.carrier"):
+            sells_back = _carriers(table, "inbound.carrier")
         self._sellers = sells_out, sells_back
         self.carriers, self.carrier_rows = sells_out if sells_back is sells_out else _paired(sells_out, sells_back)
         """Row `i` flies with `carriers[carrier_rows[i]]`."""
@@ -194,21 +167,14 @@ class Offers:
         """Give the duration of both directions together."""
         return np.asarray(self.outbound.minutes + np.where(self.round_trip, self.inbound.minutes, 0))
 
-    @cached_property
-    def weekdays(self) -> Indices:
-        """Give the weekdays on which the two directions leave, as [2, offers]. Monday is 0, and unknown is 7."""
-        days_of_week: Indices = np.fmin(self.days - 7 * np.floor(self.days / 7), _NO_DAY).astype(np.intp)
-        return _WEEKDAY_OF.take(days_of_week)
-
-    @cached_property
     def nights(self) -> Column:
         """Count the nights of each stay, from the outbound arrival's date, or else its departure's."""
-        landed = np.floor(self._times.local[2] / DAY)
-        return np.asarray(self.return_day - np.where(np.isnan(landed), self.day, landed))
+        return np.asarray(self.return_day - np.where(np.isnan(self._landing_day), self.day, self._landing_day))
 
     @cached_property
     def _leg_operators(self) -> list[_Carriers]:
-        return [_carriers(fields["operating_carrier"]) for fields in self._written]
+        fields = ("outbound.operating_carrier", "inbound.operating_carrier")
+        return [_carriers(self._table, field) for field in fields if field in self._table]
 
     @cached_property
     def operators(self) -> set[str]:
@@ -249,7 +215,8 @@ class Offers:
 
         A bare date, or an unknown time zone, gets the benefit of the doubt.
         """
-        leaves, returns, lands, _ = self._times.local
+        local = self._times.local
+        leaves, returns, lands = local[0], local[1], local[2]
         found = np.zeros(len(self), np.bool_)
         (rows,) = (returns < np.fmax(leaves, lands) + _WIDEST_ZONE_GAP).nonzero()
         if not len(rows):
@@ -265,27 +232,25 @@ class Offers:
                 found[rows[stated]] |= np.where(np.isnan(gap), on_own_clocks, gap) < 0
         return found
 
-    def _field(self, row: int, name: str) -> str:
-        return f"candidates[{self._numbers[row]}].{name}"
+    def _zones(self, column: int) -> Zones:
+        """Give the time zones of one of the four columns of times."""
+        return (self.origin, self.return_from, self.destination, self.return_to)[column].zones
 
-    def _refuse_incomplete(self) -> None:
-        row = next(row for row, each in enumerate(self._candidates) if not is_flight(each))
-        missing = next(name for name in _FLIGHT_FIELDS if not getattr(self._candidates[row], name))
-        raise field_error(self._field(row, missing), "is required")
-
-    def _complete_durations(self, zones: list[Zones]) -> None:
+    def _complete_durations(self) -> None:
         """Work out each duration that is not stated from its two times, and drop those that cannot be."""
         times, minutes = self._times, self.durations
-        for leg, is_implied in enumerate(np.isnan(minutes) & times.timed[:2] & times.timed[2:]):
-            if count := np.count_nonzero(is_implied):
-                rows = slice(None) if count == len(is_implied) else is_implied.nonzero()[0]
-                left, landed = (in_utc(times.column(index), zones[index], rows) for index in (leg, leg + 2))
-                minutes[leg, rows] = landed - left
+        is_implied = np.isnan(minutes) & times.timed[:2] & times.timed[2:]
+        for leg in (0, 1):
+            (implied,) = is_implied[leg].nonzero()
+            if len(implied):
+                rows = slice(None) if len(implied) == self._table.count else implied
+                left = in_utc(times.column(leg), self._zones(leg), rows)
+                minutes[leg, rows] = in_utc(times.column(leg + 2), self._zones(leg + 2), rows) - left
         is_impossible = (minutes <= 0) | (minutes > _LONGEST_LEG)
         if not np.count_nonzero(is_impossible):
             return
         minutes[is_impossible] = np.nan
         for name, marked in zip(("outbound", "inbound"), is_impossible, strict=True):
-            if ids := listing([str(self._candidates[row].id) for row in marked.nonzero()[0].tolist()]):
+            if ids := listing([str(self._table.ids[row]) for row in marked.nonzero()[0].tolist()]):
                 message = f"the {name} leg of {ids} takes no time or over a week, so its duration counts as missing"
                 self.warnings.append(Notice("impossible_duration", message))

@@ -2,16 +2,16 @@
 
 import math
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from skydew.answers import Notice
 from skydew.errors import InvalidValueError
-from skydew.ranking.columns import Column, factorise, numbers
+from skydew.ranking.candidates.table import CandidateTable
+from skydew.ranking.columns import Column, numbers
 from skydew.ranking.places.gazetteer import tidy
-from skydew.ranking.request import Candidate, Query, User, field_error
+from skydew.ranking.request import Query, User, field_error
 
 _DECIMAL = re.compile(r"\s*[0-9]+(\.[0-9]*)?\s*")
 # Fares of one search that differ by less than this factor say nothing about a rate.
@@ -41,30 +41,26 @@ def read_rates(query: Query) -> dict[str, float]:
     return rates
 
 
-def _as_stated(candidates: Sequence[Candidate], places: Sequence[int]) -> Column:
+def _as_stated(table: CandidateTable) -> Column:
     """Read the prices without converting their currencies."""
-    given = [each.price for each in candidates]
+    given = table.values("price")
     with suppress(TypeError):  # Some are text.
         prices = numbers(given)
-        if math.isfinite(prices.max()):
+        if math.isfinite(np.maximum.reduce(prices)):
             return prices
     try:
         return np.array([amount(price, "") for price in given])
     except InvalidValueError:  # Again, to name the field.
-        return np.array([amount(price, f"candidates[{places[row]}].price") for row, price in enumerate(given)])
+        return np.array([amount(price, table.path(row, "price")) for row, price in enumerate(given)])
 
 
-def read_prices(candidates: Sequence[Candidate], query: Query, places: Sequence[int]) -> Column:
-    """Give the prices in the query's currency, or else in the first that an offer names.
-
-    `places` are the candidates' indices in the request, for errors.
-    """
-    prices = _as_stated(candidates, places)
-    stated = [each.currency for each in candidates]
-    if not any(stated):
+def read_prices(table: CandidateTable, query: Query) -> Column:
+    """Give the prices in the query's currency, or else in the first that an offer names."""
+    prices = _as_stated(table)
+    if "currency" not in table:
         return prices
-    currencies, rows = factorise(stated)
-    own = query.currency or next(filter(None, currencies), "")
+    currencies, rows = table.coded("currency")
+    own = query.currency or currencies[rows[0]] or next(filter(None, table.values("currency")), "")
     if all(not each or tidy(each) == tidy(own) for each in currencies):
         return prices
     rates = read_rates(query) | {tidy(own): 1.0}
@@ -76,27 +72,27 @@ def read_prices(candidates: Sequence[Candidate], query: Query, places: Sequence[
     if not usable.all():
         row = int(usable.argmin())
         raise field_error(
-            f"candidates[{places[row]}].currency",
-            f"{candidates[row].currency!r} is not the request's {own!r}; "
+            table.path(row, "currency"),
+            f"{currencies[rows[row]]!r} is not the request's {own!r}; "
             "convert all prices to one currency, or give query.currency and a usable rate in query.rates",
         )
     return converted
 
 
-def _usual_log_prices(candidates: Sequence[Candidate], own: str) -> dict[str, float]:
+def _usual_log_prices(table: CandidateTable, own: str) -> dict[str, float]:
     """Give the logarithm of the median price in each currency, as it was stated."""
-    logs = np.log(_as_stated(candidates, range(len(candidates))))
-    currencies, rows = factorise([each.currency for each in candidates])
+    logs = np.log(_as_stated(table))
+    currencies, rows = table.coded("currency")
     codes = np.array([tidy(each or own) for each in currencies])
     return {code: float(np.median(logs[(codes == code)[rows]])) for code in sorted(set(codes.tolist()))}
 
 
-def inverted_rates(candidates: Sequence[Candidate], query: Query, user: User) -> list[Notice]:
+def inverted_rates(table: CandidateTable, query: Query, user: User) -> list[Notice]:
     """Warn of each rate that puts its offers far from the search's other amounts, where its inverse would not."""
     if not (query.rates and query.currency):
         return []
     own, rates = tidy(query.currency), read_rates(query)
-    usual = _usual_log_prices(candidates, own)
+    usual = _usual_log_prices(table, own)
     budgets = {"query.max_price": query.max_price, "user.typical_price": user.typical_price}
     if own in usual:
         in_own = [usual.pop(own)]

@@ -19,7 +19,7 @@ _RETURN_WEIGHT, _PLACE_WEIGHT = 1 / 4099, 1 / 7
 
 def _may_repeat(offers: Offers) -> Indices:
     """Find the rows that may share their departures and their destination with another. Most lists have none."""
-    leaves, returns = offers.departures.local
+    leaves, returns = offers.departures.local[0], offers.departures.local[1]
     sums = leaves + np.fmax(returns, 0) * _RETURN_WEIGHT + offers.destination.rows * _PLACE_WEIGHT
     order = sums.argsort()
     ascending = sums[order]

@@ -1,6 +1,6 @@
 """A search's candidates, checked and set against its query. Serving, training and evaluation all start here."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,47 +8,45 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from skydew.ranking.candidates.constraints import Misses, WantedPlaces, check_query, misses, place_ends
-from skydew.ranking.candidates.offers import Offers, is_flight
+from skydew.ranking.candidates.offers import Offers
 from skydew.ranking.candidates.prices import read_prices
+from skydew.ranking.candidates.table import CandidateTable
 from skydew.ranking.columns import Column
 from skydew.ranking.places.asked import AskedPlaces
 from skydew.ranking.places.groups import PLACE_FIELDS
-from skydew.ranking.request import Candidate, Query, User
+from skydew.ranking.request import Query, User
 
 
 class Shortlist:
     """A search's checked candidates, with the constraints that each one breaks.
 
-    `numbers` are the candidates' indices in the request. With `flights`, a candidate that is no flight is refused.
-    Without, the candidates are read as flights only if they all are.
+    With `flights`, a candidate that is no flight is refused. Without, the candidates are read as flights only if they
+    all are.
     """
 
-    def __init__(
-        self, candidates: Sequence[Candidate], query: Query, user: User, numbers: Sequence[int], flights: bool = True
-    ) -> None:
+    def __init__(self, table: CandidateTable, query: Query, user: User, flights: bool = True) -> None:
         check_query(query)
-        self.candidates = candidates
+        self.table = table
         self.query = query
         self.user = user
-        self.numbers = numbers
-        self.offers = Offers(candidates, query, numbers) if flights or all(map(is_flight, candidates)) else None
+        self.offers = Offers(table, query) if flights or table.are_flights() else None
         self.prices: Column | None = None
         """The prices in the query's currency, or None unless every candidate has one."""
         if self.offers is not None:
             self.prices = self.offers.price
-        elif all(each.price for each in candidates):
-            self.prices = read_prices(candidates, query, numbers)
+        elif table.all_state("price"):
+            self.prices = read_prices(table, query)
         self.places = AskedPlaces()
         self.wanted = self._wanted(query, PLACE_FIELDS, self.places) | self._users_places()
         """The places of the query and of the user, by field."""
-        self.misses = misses(query, self.wanted, self.offers, self.prices, len(candidates))
+        self.misses = misses(query, self.wanted, self.offers, self.prices, table.count)
         self.unmet = self.misses.unmet
         (self.meeting,) = (self.unmet == 0).nonzero()
-        self.contenders = self.meeting if len(self.meeting) else np.arange(len(candidates))
+        self.contenders = self.meeting if len(self.meeting) else np.arange(table.count)
         """The contenders are the rows that meet the query, or all rows where none does."""
 
     def __len__(self) -> int:
-        return len(self.candidates)
+        return self.table.count
 
     def _wanted(self, query: Query, fields: Iterable[str], places: AskedPlaces) -> WantedPlaces:
         if self.offers is None:
@@ -83,6 +81,6 @@ class Shortlist:
         offers are compared with the whole list.
         """
         values, rows = compare(*columns), self.contenders
-        if len(rows) < len(self.candidates):
+        if len(rows) < self.table.count:
             values[..., rows] = compare(*[column.take(rows, axis=-1) for column in columns])
         return values

@@ -5,18 +5,20 @@ from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
 from functools import lru_cache, partial, reduce
 from operator import iadd
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skydew.ranking.columns import Column, Indices, distinct, is_constant
+from skydew.ranking.candidates.table import CandidateTable, Written
+from skydew.ranking.columns import Column, Indices, distinct
 from skydew.ranking.request import field_error
 
 DAY = 1440
 _EPOCH, _MINUTE = datetime(1970, 1, 1), timedelta(minutes=1)
 _EARLIEST, _LATEST = 0, (datetime(2200, 1, 1) - _EPOCH) / _MINUTE
+LAST_DAY = int(_LATEST) // DAY - 1
 # No zone changes its clocks and changes them back within this many minutes.
 _SPAN = 16 * DAY
 _MOST_SPANS = 32
@@ -39,11 +41,14 @@ class Times(NamedTuple):
     """The minutes since 1970 on the airport's clock. A bare date counts as midnight."""
     timed: NDArray[np.bool_]
     """Whether the time of day is known."""
+    spans: tuple[int, int]
+    """No time lies before the first of these spans of 16 days, or after the last."""
     stated_utc: Column | None = None
     """The same in UTC, for the times that came with an offset. It may be None if none did."""
 
-    def column(self, index: int) -> "Times":
-        return Times(self.local[index], self.timed[index], None if self.stated_utc is None else self.stated_utc[index])
+    def column(self, index: int | slice) -> "Times":
+        stated_utc = None if self.stated_utc is None else self.stated_utc[index]
+        return Times(self.local[index], self.timed[index], self.spans, stated_utc)
 
 
 def day_number(day: date) -> int:
@@ -51,22 +56,27 @@ def day_number(day: date) -> int:
     return (day - _EPOCH.date()).days
 
 
-def _read_alike(texts: Sequence[str | None]) -> Column | None:
-    """Read times that all have the same plain spelling, or return None. That is the usual case."""
-    length, count = len(texts[0] or ""), len(texts)
+def _read_alike(columns: list[Written]) -> Column | None:
+    """Read times that all have the same plain spelling, as [columns, offers], or return None."""
+    length = len(columns[0][0] or "")
     if length not in _PUNCTUATION:
         return None
+    marks, count = _PUNCTUATION[length], len(columns) * len(columns[0])
     try:
-        joined = ("\0".join(cast(list[str], texts)) + "\0").encode("ascii")
-        for place, mark in (*_PUNCTUATION[length].items(), (length, b"\0")):
-            if joined[place :: length + 1] != mark * count:
-                return None
-        return np.frombuffer(joined, f"S{length + 1}").astype("datetime64[s]").view(np.int64) / 60
+        if isinstance(columns[0], list):
+            texts: list[Any] = reduce(iadd, columns, [])
+            joined, width, marks = ("\0".join(texts) + "\0").encode("ascii"), length + 1, marks | {length: b"\0"}
+        else:
+            joined, width = b"".join(map(np.ndarray.tobytes, columns)), length  # type: ignore[arg-type]
+        if len(joined) != width * count or any(joined[place::width] != marks[place] * count for place in marks):
+            return None
+        seconds = np.frombuffer(joined, f"S{width}").astype("datetime64[s]").view(np.int64)
     except (TypeError, ValueError):
         return None
+    return seconds.reshape(len(columns), -1) / 60
 
 
-def _read_plain(texts: list[str], times: Times) -> NDArray[np.bool_]:
+def _read_plain(texts: list[str], local: Column, is_timed: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Fill in the times that are plainly spelt, all at once, and mark the rows that are left to read."""
     try:
         strings = np.fromiter(texts, "S20", len(texts))
@@ -76,18 +86,20 @@ def _read_plain(texts: list[str], times: Times) -> NDArray[np.bool_]:
         to_seconds = (letters[:, 16] == ord(":")) & (letters[:, 19] == 0)
         timed = dated & (letters[:, 13] == ord(":")) & (to_minutes | to_seconds)
         plain = timed | (dated & (letters[:, 10] == 0))
-        times.local[plain] = strings[plain].astype("datetime64[s]").view(np.int64) / 60
+        local[plain] = strings[plain].astype("datetime64[s]").view(np.int64) / 60
     except ValueError:
         return np.array([bool(text) for text in texts])
-    times.timed[:] = timed
+    is_timed[:] = timed
     return np.asarray(~plain & (letters[:, 0] != 0))
 
 
-def _read_mixed(texts: list[str], zones: Zones, field: Callable[[int], str]) -> Times:
-    """Read a column whose times have any ISO 8601 spellings, or are missing."""
-    stated_utc = np.full(len(texts), np.nan)
-    times = Times(stated_utc.copy(), np.zeros(len(texts), np.bool_), stated_utc)
-    for row in np.flatnonzero(_read_plain(texts, times)).tolist():
+def _read_mixed(
+    texts: list[str], zones: Zones, field: Callable[[int], str]
+) -> tuple[Column, NDArray[np.bool_], Column]:
+    """Read a column whose times have any ISO 8601 spellings, or are missing. Give `local`, `timed` and `stated_utc`."""
+    local, stated_utc = np.full((2, len(texts)), np.nan)
+    timed = np.zeros(len(texts), np.bool_)
+    for row in np.flatnonzero(_read_plain(texts, local, timed)).tolist():
         # BigQuery ends a timestamp with the zone's name.
         text = texts[row].strip().upper().replace(" UTC", "Z")
         try:
@@ -98,35 +110,38 @@ def _read_mixed(texts: list[str], zones: Zones, field: Callable[[int], str]) -> 
                     moment = moment.astimezone(ZoneInfo(zone))
         except (ValueError, OverflowError) as error:
             raise field_error(field(row), f"{texts[row]!r} is not a date or time such as 2027-01-07T08:20") from error
-        times.local[row] = (moment.replace(tzinfo=None) - _EPOCH) / _MINUTE
-        times.timed[row] = len(text) > _DATE_LENGTH
-    return times
+        local[row] = (moment.replace(tzinfo=None) - _EPOCH) / _MINUTE
+        timed[row] = len(text) > _DATE_LENGTH
+    return local, timed, stated_utc
 
 
-def read_times(columns: list[list[str | None]], zones: list[Zones], field: Callable[[int, int], str]) -> Times:
-    """Read columns of ISO 8601 texts, of which empty ones are missing. `field` names a column's row in errors.
+def read_times(table: CandidateTable, fields: Sequence[str], zones: Callable[[int], Zones]) -> Times:
+    """Read fields of ISO 8601 texts, of which empty ones are missing. `zones` gives those of a field, by its index.
 
     They are read together where they are spelt alike, because a call of NumPy costs more than its work.
     """
-    shape = len(columns), len(columns[0])
-    local, timed, stated_utc = np.full(shape, np.nan), np.zeros(shape, np.bool_), None
-    stated = [index for index, texts in enumerate(columns) if texts[0] or not is_constant(texts)]
-    together: list[Any] = reduce(iadd, map(columns.__getitem__, stated), [])
-    if together and (minutes := _read_alike(together)) is not None:
-        local[stated] = minutes.reshape(len(stated), -1)
-        timed[stated] = len(together[0]) > _DATE_LENGTH
+    shape = len(fields), table.count
+    local, timed, stated_utc = np.empty(shape), np.zeros(shape, np.bool_), None
+    local.fill(np.nan)
+    stated = {index: texts for index, field in enumerate(fields) if (texts := table.written(field)) is not None}
+    if (together := _read_alike(list(stated.values()))) is not None:
+        for (index, texts), minutes in zip(stated.items(), together, strict=True):
+            local[index], timed[index] = minutes, len(texts[0]) > _DATE_LENGTH
     else:
         stated_utc = local.copy()
-        for index in stated:
-            texts = [text or "" for text in columns[index]]
-            if (minutes := _read_alike(texts)) is not None:
-                local[index], timed[index] = minutes, len(texts[0]) > _DATE_LENGTH
+        for index, texts in stated.items():
+            if (alike := _read_alike([texts])) is not None:
+                local[index], timed[index] = alike[0], len(texts[0]) > _DATE_LENGTH
             else:
-                local[index], timed[index], stated_utc[index] = _read_mixed(texts, zones[index], partial(field, index))
-    if np.fmin.reduce(local, axis=None) < _EARLIEST or np.fmax.reduce(local, axis=None) >= _LATEST:
+                filled = [text or "" for text in table.values(fields[index])]
+                path = partial(table.path, field=fields[index])
+                local[index], timed[index], stated_utc[index] = _read_mixed(filled, zones(index), path)
+    first, last = np.fmin.reduce(local, axis=None, initial=_LATEST), np.fmax.reduce(local, axis=None, initial=_EARLIEST)
+    if first < _EARLIEST or last >= _LATEST:
         index, row = np.argwhere((local < _EARLIEST) | (local >= _LATEST))[0].tolist()
-        raise field_error(field(index, row), f"{columns[index][row]!r} is not between the years 1970 and 2199")
-    return Times(local, timed, stated_utc)
+        text = table.values(fields[index])[row]
+        raise field_error(table.path(row, fields[index]), f"{text!r} is not between the years 1970 and 2199")
+    return Times(local, timed, (int(first) // _SPAN, int(last) // _SPAN), stated_utc)
 
 
 def _offset(zone: str, local: float) -> float:
@@ -158,7 +173,7 @@ def _changing_offsets(local: Column, zones: Zones) -> Column:
 def in_utc(times: Times, zones: Zones, rows: Indices | slice) -> Column:
     """Convert the given rows, which all have a date, to UTC. A time whose zone is unknown becomes NaN."""
     local, zone = times.local[rows], zones.rows[rows]
-    first, last = int(local.min() / _SPAN), int(local.max() / _SPAN)
+    first, last = times.spans
     steady = [_steady_offset(name, first, last) for name in zones.names]
     offsets = np.array(steady)[zone]
     if math.isnan(sum(steady)):

@@ -114,17 +114,16 @@ class Watched:
         row = random.randrange(len(matrix))
         values = matrix[row].tolist()
         bins = []
-        holders = {
-            "query": shortlist.query.features,
-            "user": shortlist.user.features,
-            "candidate": shortlist.candidates[row].features,
-        }
         for feature, edges in zip(self._features, self._edges, strict=True):
             found = feature.bin(values, edges)
             if found == UNKNOWN_BIN and ".features." in feature.name:
                 scope, _, key = feature.name.partition(".features.")
                 # The matrix has 0 for an unknown category and for a missing one. Only the request tells them apart.
-                if folded(holders[scope]).get(key) is None:
+                if scope == "candidate":
+                    features = shortlist.table.values("features")[row]
+                else:
+                    features = getattr(shortlist, scope).features
+                if folded(features).get(key) is None:
                     found = MISSING_BIN
             bins.append(found)
         return bins

@@ -2,14 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skydew.ranking import columns
-from skydew.ranking.request import Candidate, Query, User, field_error
+from skydew.ranking.candidates.shortlist import Shortlist
+from skydew.ranking.request import field_error
 
 PathOf = Callable[[int], str]
 """Gives the path in the request of a row's value, for errors."""
@@ -113,21 +114,14 @@ def _by_name(objects: list[dict[str, Any] | None], path_of: PathOf) -> dict[str,
     return {key.casefold(): [each.get(key) for each in present] for key in sorted(spellings, key=str.casefold)}
 
 
-def given_extras(
-    candidates: Sequence[Candidate], query: Query, user: User, places: Sequence[int]
-) -> dict[str, list[Any]]:
-    """Collect the values of each `scope.name`: one for the search, or one for each candidate.
-
-    `places` are the candidates' indices in the request, for errors.
-    """
-    scopes: dict[str, tuple[list[dict[str, Any] | None], PathOf]] = {
-        "query": ([query.features], lambda _: "query.features"),
-        "user": ([user.features], lambda _: "user.features"),
-        "candidate": ([each.features for each in candidates], lambda row: f"candidates[{places[row]}].features"),
-    }
-    return {
-        f"{scope}.{name}": values
-        for scope, (objects, path_of) in scopes.items()
-        if any(objects)
-        for name, values in _by_name(objects, path_of).items()
-    }
+def given_extras(shortlist: Shortlist) -> dict[str, list[Any]]:
+    """Collect the values of each `scope.name`: one for the search, or one for each candidate."""
+    table = shortlist.table
+    scopes: dict[str, tuple[list[dict[str, Any] | None], PathOf]] = {}
+    if shortlist.query.features:
+        scopes["query"] = [shortlist.query.features], lambda _: "query.features"
+    if shortlist.user.features:
+        scopes["user"] = [shortlist.user.features], lambda _: "user.features"
+    if "features" in table:
+        scopes["candidate"] = table.values("features"), lambda row: table.path(row, "features")
+    return {f"{scope}.{name}": values for scope in scopes for name, values in _by_name(*scopes[scope]).items()}

@@ -81,7 +81,7 @@ def _assumed(legs: Legs, offers: Offers, groups: Indices) -> tuple[Column, Colum
 
     Both are worse than those of any like offer, since the worst offer is the one that gains by leaving them out.
     """
-    routes, (log_km, *_) = routes_of(offers)
+    routes, _, (log_km, *_) = routes_of(offers)
     slow_nonstop = _TAXI_MINUTES + np.exp(log_km) / _KM_A_MINUTE
     is_nonstop = (legs.stops == 0) & (log_km > 0)
     slowest = _worst_alike(legs.minutes, 4 * routes + 2 * groups + is_nonstop)
@@ -179,7 +179,7 @@ class GapPenalties:
                 continue
             if is_category:
                 # The matrix has 0 both for a missing category and for one that the model does not know.
-                given = given or given_extras(shortlist.candidates, shortlist.query, shortlist.user, shortlist.numbers)
+                given = given or given_extras(shortlist)
                 stated = np.array([value not in (None, "") for value in given[name]])
             yield name, stated, True
 

@@ -56,13 +56,10 @@ class OwnField(NamedTuple):
             legs = getattr(shortlist.offers, part)
             column = legs.stops if name == "stops" else legs.minutes
             return [None if math.isnan(each) else each for each in column.tolist()]
-        if not self.is_the_offers:
-            holders = [getattr(shortlist, part)] * len(shortlist)
-        elif part:
-            holders = [getattr(each, part) for each in shortlist.candidates]
+        if self.is_the_offers:
+            stated = shortlist.table.values(self.path)
         else:
-            holders = list(shortlist.candidates)
-        stated = [getattr(holder, name, None) for holder in holders]
+            stated = [getattr(getattr(shortlist, part), name)] * len(shortlist)
         if not self.is_text:
             return stated
         return [(" ".join(each) if isinstance(each, list) else str(each)) if each else None for each in stated]

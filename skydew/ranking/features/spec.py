@@ -2,7 +2,6 @@
 
 import re
 from functools import cached_property, partial
-from itertools import repeat
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from pydantic import BaseModel, Field, PositiveInt, model_validator
 from skydew.answers import Notice
 from skydew.ranking.candidates.offers import listing
 from skydew.ranking.candidates.shortlist import Shortlist
+from skydew.ranking.columns import Indices
 from skydew.ranking.features.extras import (
     LARGEST,
     PathOf,
@@ -22,7 +22,7 @@ from skydew.ranking.features.extras import (
     numbers,
     vectors,
 )
-from skydew.ranking.features.flights import Columns, flight_columns, flight_features
+from skydew.ranking.features.flights import FLIGHT_CONTEXT, FLIGHT_COSTS, Columns, flight_features
 from skydew.ranking.features.own_fields import OwnField
 from skydew.ranking.features.relative import RELATIVE_ROLES, against_list, signed_log
 
@@ -43,10 +43,11 @@ def extra_behind(column: str) -> str | None:
 def _path_of(shortlist: Shortlist, name: str, row: int) -> str:
     """Find where a request gave a row's value of the feature `scope.name`, and how it spelt the key."""
     scope, _, key = name.partition(".")
+    table = shortlist.table
     holders = {"query": shortlist.query.features, "user": shortlist.user.features}
     if scope == "candidate":
         # An imported model's column may also come from the query or the user.
-        holders = {f"candidates[{shortlist.numbers[row]}]": shortlist.candidates[row].features} | holders
+        holders = {f"candidates[{table.numbers[row]}]": table.values("features")[row]} | holders
     else:
         holders = {scope: holders[scope]}
     paths = (
@@ -56,7 +57,26 @@ def _path_of(shortlist: Shortlist, name: str, row: int) -> str:
         if value is not None and spelling.casefold().replace(" ", "_") == key.replace(" ", "_")
     )
     # Where no `features` has it, it is one of the request's own fields.
-    return next(paths, key if key.startswith(("query.", "user.")) else f"candidates[{shortlist.numbers[row]}].{key}")
+    return next(paths, key if key.startswith(("query.", "user.")) else table.path(row, key))
+
+
+class _Rows(dict[str | tuple[str, ...], int | slice | Indices]):
+    """Where a feature, or a block of them, lies among a bundle's columns. Each is worked out once.
+
+    A feature that the bundle does not read goes one past the last column.
+    """
+
+    def __init__(self, columns: list[str]) -> None:
+        super().__init__({name: row for row, name in enumerate(columns)})
+        self._spare = len(columns)
+
+    def __missing__(self, names: str | tuple[str, ...]) -> int | slice | Indices:
+        if isinstance(names, str):
+            return self._spare
+        rows = np.array([self[name] for name in names])
+        # NumPy fills a slice much faster than a list of rows.
+        self[names] = slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
+        return self[names]
 
 
 class FeatureSpec(BaseModel):
@@ -86,8 +106,9 @@ class FeatureSpec(BaseModel):
 
     @model_validator(mode="after")
     def _has_only_columns_that_are_made(self) -> Self:
-        context, costs = flight_columns()
-        made = {*context, *costs, "place#", "carrier#"} if self.flights else set()
+        made: set[str | tuple[str, ...]] = (
+            {*FLIGHT_CONTEXT, *FLIGHT_COSTS, "place#", "carrier#"} if self.flights else set()
+        )
         for name, kind in self.extras.items():
             made.update([f"extra.{name}#"] if kind == "category" else self._extra_columns(name, [None], str))
             if kind == "number" and name.startswith("candidate."):
@@ -121,6 +142,10 @@ class FeatureSpec(BaseModel):
         return {name: {value: i for i, value in enumerate(values, 1)} for name, values in self.categories.items()}
 
     @cached_property
+    def _rows(self) -> "_Rows":
+        return _Rows(self.columns)
+
+    @cached_property
     def _coded_by_words(self) -> set[str]:
         """Name the `codes` with no number among their values, where a number in a request can stand for itself."""
         return {name for name, codes in self.codes.items() if not any(map(is_numeral, codes))}
@@ -134,33 +159,35 @@ class FeatureSpec(BaseModel):
 
     def matrix(self, shortlist: Shortlist) -> tuple[Matrix, list[Notice]]:
         """Build the matrix [candidates, columns], and warn of what the model does not know or was not told."""
-        offers, query, user = shortlist.offers, shortlist.query, shortlist.user
-        given = given_extras(shortlist.candidates, query, user, shortlist.numbers)
+        columns, warnings = self._all_extra_columns(shortlist)
+        if shortlist.offers is not None and self.flights:
+            columns |= flight_features(shortlist, shortlist.offers, self._indices["place"], self._indices["carrier"])
+        return self._stacked(columns, shortlist.table.count), warnings
+
+    def _all_extra_columns(self, shortlist: Shortlist) -> tuple[Columns, list[Notice]]:
+        given = given_extras(shortlist)
         columns: Columns = {}
+        if not (given or self.extras):
+            return columns, []
         if self.imported:
             self._add_own_fields(given, shortlist)
             self._share_out(given)
         for name in given.keys() & self.extras.keys():
             columns |= self._extra_columns(name, given[name], partial(_path_of, shortlist, name))
         columns |= self._list_columns(shortlist, columns)
-        warnings = self._mismatches(given, columns)
-        if offers is not None and self.flights:
-            context, costs = flight_features(shortlist, offers)
-            places, carriers = self._indices["place"], self._indices["carrier"]
-            columns |= context | costs
-            columns["place#"] = np.array([places.get(c, 0) for c in offers.destination.codes])[offers.destination.rows]
-            first = [carriers.get(codes[0], 0) if codes else 0 for codes in offers.carriers]
-            columns["carrier#"] = np.array(first)[offers.carrier_rows]
-        return self._stacked(columns, len(shortlist)), warnings
+        return columns, self._mismatches(given, columns)
 
     def _stacked(self, columns: Columns, count: int) -> Matrix:
-        matrix: Matrix = np.empty((len(self.columns), count), np.float64 if self.imported else np.float32)
-        for row, values in enumerate(map(columns.get, self.columns, repeat(np.nan))):
-            matrix[row] = values
+        with_spare: Matrix = np.empty((len(self.columns) + 1, count), np.float64 if self.imported else np.float32)
+        with_spare.fill(np.nan)
+        rows = self._rows
+        for names, values in columns.items():
+            with_spare[rows[names]] = values
+        matrix = with_spare[:-1]
         # An imported model has its own rules for a missing number.
         filled = matrix[len(self.context) :] if self.imported else matrix
-        np.copyto(filled, 0, where=np.isnan(filled))
-        return np.ascontiguousarray(matrix.T)
+        np.putmask(filled, np.isnan(filled), 0)
+        return matrix.T.copy()
 
     def _add_own_fields(self, given: dict[str, list[Any]], shortlist: Shortlist) -> None:
         """Read a column from the field that it names, for each offer whose `features` lack it."""

@@ -183,7 +183,7 @@ def search_entry(
         body = _with_hashed_user(body, str(scored.shortlist.user.id), secret)
     # JSON has line breaks only between its values.
     request = msgspec.Raw(body.replace(b"\n", b" ").replace(b"\r", b" "))
-    places = list(map(scored.shortlist.numbers.__getitem__, ranking.order.tolist()))
+    places = list(map(scored.shortlist.table.numbers.__getitem__, ranking.order.tolist()))
     scores = scored.scores[ranking.order].tolist()
     line = RequestLine(search_id, search.time, served, places, scores, request, ranking.place_groups)
     return Entry(search, as_line(search), as_line(line))

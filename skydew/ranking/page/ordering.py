@@ -137,10 +137,10 @@ class Page:
             self._read_guarantee(rules.guarantee)
 
     def _read_ids(self, pins: list[str], boosts: dict[str, float]) -> None:
-        rows = {str(each.id): row for row, each in enumerate(self._shortlist.candidates)}
+        rows = {str(name): row for row, name in enumerate(self._shortlist.table.ids)}
         self._pins = [rows[name] for name in pins if name in rows]
         if boosts:
-            self.boosts = np.array([boosts.get(str(each.id), 0.0) for each in self._shortlist.candidates])
+            self.boosts = np.array([boosts.get(str(name), 0.0) for name in self._shortlist.table.ids])
         if absent := [name for name in (*pins, *boosts) if name not in rows]:
             self.warnings.append(Notice("unknown_id", f"rules name {listing(absent)}, which no offer has; ignored"))
 

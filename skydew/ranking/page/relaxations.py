@@ -60,7 +60,8 @@ def _wider_hours(hours: Any, offers: Offers, direction: int, row: int) -> list[f
 
 def _fewer_nights(query: Query, offers: Offers, row: int) -> int | None:
     """Give the offer's nights, or None if it breaks `min_nights` by not coming back."""
-    return int(offers.nights[row]) if 0 <= offers.nights[row] < (query.min_nights or 0) else None
+    nights = offers.nights()[row]
+    return int(nights) if 0 <= nights < (query.min_nights or 0) else None
 
 
 def _value_for(shortlist: Shortlist, field: str, row: int) -> Any:
@@ -80,7 +81,7 @@ def _value_for(shortlist: Shortlist, field: str, row: int) -> Any:
         "depart_hours": lambda: _wider_hours(query.depart_hours, offers, 0, row),
         "return_hours": lambda: _wider_hours(query.return_hours, offers, 1, row),
         "min_nights": lambda: _fewer_nights(query, offers, row),
-        "max_nights": lambda: int(offers.nights[row]),
+        "max_nights": lambda: int(offers.nights()[row]),
         "max_stops": lambda: int(np.nanmax(offers.stops[:, row])),
         "max_duration_minutes": lambda: math.ceil(np.nanmax(offers.durations[:, row])),
         "exclude_carriers": lambda: [
