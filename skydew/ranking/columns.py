@@ -17,6 +17,8 @@ Column = NDArray[np.float64]
 """One number for each row, with NaN for a missing one."""
 Indices = NDArray[np.intp]
 
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
+
 _Key = TypeVar("_Key", bound=Hashable)
 _Value = TypeVar("_Value")
 
@@ -28,15 +30,14 @@ def is_constant(values: Sequence[Any]) -> bool:
 
 def picked(values: Sequence[_Value], rows: Sequence[int]) -> list[_Value]:
     """Give the values at some indices."""
-    return [values[row] for row in rows]
+    return list(itemgetter(*rows)(values)) if len(rows) > 1 else [values[row] for row in rows]
 
 
 def by_field(structs: Sequence[Struct]) -> dict[str, list[Any]]:
-    """Turn structs of one type into a list of values for each field, but for the fields that are None in all."""
+    """Turn structs of one type into a list of values for each field."""
     names = structs[0].__struct_fields__
     values: list[Any] = reduce(iadd, map(astuple, structs), [])
-    columns = {name: values[start :: len(names)] for start, name in enumerate(names)}
-    return {name: column for name, column in columns.items() if column[0] is not None or not is_constant(column)}
+    return {name: values[start :: len(names)] for start, name in enumerate(names)}
 
 
 def numbers(values: Sequence[Any]) -> Column:
@@ -62,19 +63,10 @@ def factorise(values: list[_Key]) -> tuple[list[_Key], Indices]:
     return list(indices), packed.astype(np.intp)
 
 
-def factorise_ascii(texts: NDArray[np.bytes_]) -> tuple[list[str], Indices]:
-    """Do what `factorise` does, for an array of ASCII texts."""
-    joined, width = texts.tobytes(), texts.itemsize
-    if joined == joined[:width] * len(texts):
-        return [joined[:width].decode()], np.zeros(len(texts), np.intp)
-    if width > 8:
-        return factorise(list(map(bytes.decode, texts.tolist())))
-    # NumPy sorts integers much faster than text.
-    keys = texts.astype("S8").view(np.int64)
-    ascending = keys.copy()
-    ascending.sort()
-    found = np.concatenate([ascending[:1], ascending[1:][ascending[1:] != ascending[:-1]]])
-    return list(map(bytes.decode, found.view("S8").tolist())), found.searchsorted(keys)
+def is_alike(joined: bytes, count: int) -> bool:
+    """Tell whether so many joined texts differ only in their digits."""
+    spellings = joined.translate(_DIGITS_AS_ZERO)
+    return spellings == spellings[: len(joined) // count] * count
 
 
 def distinct(keys: Indices, bound: int) -> tuple[Indices, Indices]:

@@ -1,16 +1,15 @@
 """A long list of offers, read from its JSON straight into columns.
 
-A program that writes many offers usually spells them all alike: the same keys in the same order, with codes and times
-of one width. Such a list is *aligned*. Its rows differ in length only by a few *free* values, such as the id and the
-price, and between those lie *runs* of text of a fixed length. So a field can be cut out of all the rows at once, which
-takes half the time of making objects for them.
+Making an object for each offer and each value is the largest part of a ranking. But a program usually writes all its
+offers with the same keys in the same order. Such a list is *aligned*: its values differ from row to row, and the
+*joints* between them, such as `,"price":`, do not. So each field can be cut out of all the rows at once.
 
-This reader refuses nothing, and has no rules of its own. msgspec checks the first offer and the free values against
-the request's types, and the other rows must be spelt as the first is. Any other request is left to `parse`.
+This reader refuses nothing. It checks that the first offer is valid, that every row has that offer's joints, and that
+msgspec accepts every value. Any other request is left to `parse`, which words the errors.
 """
 
 import re
-from collections.abc import Iterator
+import secrets
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -19,32 +18,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skydew.errors import SkydewError
-from skydew.ranking.candidates.table import CandidateTable, Written, by_id
-from skydew.ranking.columns import Indices, picked
-from skydew.ranking.request import Candidate, Leg, RankRequest, parse
+from skydew.ranking.candidates.table import CandidateTable, Coded, Written, by_id, hashable
+from skydew.ranking.columns import Indices, factorise, is_alike, picked
+from skydew.ranking.request import Candidate, Leg, Outbound, RankRequest, parse
 
 # Objects are quicker for a list of under about 100 offers.
 _FEWEST_BYTES = 25_000
-_LONGEST_ROW, _LONGEST_VALUE = 2000, 100
-# By how many bytes a free value may be longer than the first row's.
-_SLACK = 20
+_LONGEST_ROW = 4000
+_LONGEST_VALUE = 250
 
-_FREE_TYPES = {
-    "id": Candidate.__annotations__["id"],
-    "price": Candidate.__annotations__["price"],
-    "duration_minutes": Leg.__annotations__["duration_minutes"],
-}
-_DECODERS = {name: msgspec.json.Decoder(list[kind]) for name, kind in _FREE_TYPES.items()}  # type: ignore[valid-type]
+_LIST_START = re.compile(rb'"candidates"\s*+:\s*+\[\s*+')
+_ROW = re.compile(rb"(\{(?:[^{}]++|\{[^{}]*+\})*+\})\s*+,?\s*+")
+_VALUE = re.compile(rb'(":\s*+)("[^"]*+"|\[[^]]*+\]|[^{,}\s]++)')
+_PLAIN_TEXT = re.compile(rb'"[-+:. 0-9A-Z]+"')
+_JOINT = re.compile(rb'(?:[\s,{}]|"[^"]*+":)*+')
+_KEY_OR_END = re.compile(r'"([^"]*)":\s*(\{?)|\}')
+# It stands in for the offers while the rest of a request is parsed. No request can hold its id.
+_STAND_IN = Candidate(secrets.token_hex(16))
+_STAND_IN_JSON = msgspec.json.encode(_STAND_IN)
 
-_LIST = re.compile(rb'"candidates"\s*+:\s*+\[\s*+')
-_ROW = re.compile(rb"(\{(?:[^{}]++|\{[^{}]*+\})*+\})\s*+,\s*+")
-_FREE_VALUE = re.compile(rb'("(?:%b)"\s*+:\s*+)([^,}\s]++)' % "|".join(_FREE_TYPES).encode())
-_MEMBER = re.compile(rb'[\s,{]*+(?:"(?P<key>\w+)"\s*:\s*(?P<value>\{|"[ #-Z]+"|0(?=[\s,}])|null|\Z)|(?P<end>\})|\Z)')
-# Of two keys the later counts, and it may be spelt with escapes.
-_LATER_LIST = re.compile(rb"candidates|\\u00[67]")
-_ONE_SPELLING = bytes.maketrans(b"123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ", b"0" * 9 + b"A" * 26)
+_TYPES = {
+    prefix + field.name: field.type
+    for prefix, holder in (("", Candidate), ("outbound.", Outbound), ("inbound.", Leg))
+    for field in msgspec.structs.fields(holder)
+} | dict.fromkeys(("outbound", "inbound", "features"))
+_FEATURE_TYPE = float | str | bool | None
+_CODES = ("origin", "destination", "currency", "carrier", "operating_carrier")
+_TIMES = ("departure", "arrival")
+# A string cannot hold a line break, so none can reach from one row's value into the next.
+_COMMA = np.frombuffer(b",\n", np.uint8)
 # Row `i` marks the places from `i` on.
-_FROM = ~np.tri(_LONGEST_VALUE + _SLACK, k=-1, dtype=np.bool_)
+_FROM = ~np.tri(_LONGEST_VALUE + len(_COMMA), k=-1, dtype=np.bool_)
 
 
 class TabledRequest(NamedTuple):
@@ -59,148 +63,195 @@ class _NotAlignedError(Exception):
     """The request is left to `parse`."""
 
 
-class _Run(NamedTuple):
-    """A stretch of a row that has the same length in every row."""
+class _Spans(NamedTuple):
+    """Where one field's value lies in each row."""
 
-    length: int
-    pattern: re.Pattern[bytes]
-    """Each place allows one unbroken range of bytes."""
-    fields: dict[str, tuple[int, str]]
-    """The offset and the NumPy type of each field in it."""
-    free_field: str | None
-    """The field whose value follows it."""
+    text: bytes
+    starts: Indices
+    lengths: Indices
+    shortest: int
+    longest: int
+
+    def cut(self, spare: int = 0) -> NDArray[np.uint8]:
+        """Copy the values as [rows, bytes], padded with spaces, and with `spare` more places to write in."""
+        width = self.longest + spare
+        cells = _cut(self.text, self.starts, width).view(np.uint8).reshape(-1, width)
+        if self.shortest < self.longest:
+            np.putmask(cells, _FROM[: width + 1, :width].take(self.lengths, axis=0), ord(" "))
+        return cells
 
 
-def _members(spelling: bytes) -> Iterator[re.Match[bytes]]:
-    """Yield the keys of a run with their values, and its closing braces."""
-    place = 0
-    while (member := _MEMBER.match(spelling, place)) and member.lastgroup:
-        yield member
-        place = member.end()
-    if not member:
+class _Field:
+    """Reads one field of all the rows."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        is_feature = name.startswith("features.")
+        if not is_feature and name not in _TYPES:
+            raise _NotAlignedError
+        kind: Any = _FEATURE_TYPE if is_feature else _TYPES[name]
+        self._is_code = not is_feature and name.endswith(_CODES)
+        self._is_time = not is_feature and name.endswith(_TIMES)
+        self._decode = msgspec.json.Decoder(kind if self._is_code else list[kind]).decode
+
+    def read(self, spans: _Spans) -> Written:
+        if self._is_code:
+            return self._codes(spans)
+        if self._is_time and (times := self._times(spans)) is not None:
+            return times
+        return self.values(spans)
+
+    def values(self, spans: _Spans) -> list[Any]:
+        """Decode all the values, as one JSON list."""
+        cells = spans.cut(spare=len(_COMMA))
+        cells[:, -2], cells[:, -1] = _COMMA
+        values: list[Any] = self._decode(b"[%b]" % cells.tobytes()[: -len(_COMMA)])
+        if len(values) != len(cells):
+            raise _NotAlignedError
+        return values
+
+    def _codes(self, spans: _Spans) -> Coded:
+        """Decode each distinct value once."""
+        spellings, rows = factorise(spans.cut().view(f"V{spans.longest}").ravel().tolist())
+        distinct = hashable(list(map(self._decode, spellings)))
+        if len(set(distinct)) < len(distinct):
+            raise _NotAlignedError
+        return Coded(distinct, rows)
+
+    @staticmethod
+    def _times(spans: _Spans) -> NDArray[np.bytes_] | None:
+        """Give the texts undecoded, if they differ only in their digits. They are then as valid as the first row's."""
+        cells = spans.cut()
+        example = cells[0].tobytes()
+        if not (_PLAIN_TEXT.fullmatch(example) and is_alike(cells.tobytes(), len(cells))):
+            return None
+        return cells[:, 1:-1].view(f"S{spans.longest - 2}")[:, 0]
+
+
+class _Layout(NamedTuple):
+    """The fields of a row, each with the joint that follows its value. The last joint leads into the next row."""
+
+    fields: list[_Field]
+    joints: list[bytes]
+    joint_lengths: Indices
+    first_keys: Indices
+    """Of each joint, the number of its first key within the row."""
+    key_ends: Indices
+    """Of each joint, the place at which that key ends."""
+    key_count: int
+
+
+def _field_names(joints: tuple[bytes, ...]) -> list[str]:
+    """Name the fields between an offer's joints."""
+    if not all(map(_JOINT.fullmatch, joints)):
         raise _NotAlignedError
+    names, holders, holder = [], [], ""
+    for key, opens_object in _KEY_OR_END.findall(b"".join(joints).decode()):
+        if opens_object:
+            holder = f"{key}."
+            holders.append(key)
+        elif key:
+            names.append(holder + key)
+        else:
+            holder = ""
+    keys = names + holders
+    if len(names) != len(joints) - 1 or len(set(map(str.casefold, keys))) < len(keys):
+        raise _NotAlignedError
+    return names
 
 
 @lru_cache(maxsize=64)
-def _layout(spellings: tuple[bytes, ...]) -> list[_Run]:
-    """Find the fields in the runs of a valid offer."""
-    runs, keys, leg = [], set(), ""
-    for spelling in spellings:
-        pattern = [re.escape(bytes([each])) for each in spelling]
-        fields: dict[str, tuple[int, str]] = {}
-        free_field = None
-        for member in _members(spelling):
-            if member["end"]:
-                leg = ""
-                continue
-            field, value, start = leg + member["key"].decode(), member["value"], member.start("value")
-            if field in keys or field.startswith("features."):
-                raise _NotAlignedError
-            keys.add(field)
-            if value == b"{":
-                leg = f"{field}."
-            elif value == b"":
-                free_field = field
-            elif value == b"0":
-                fields[field] = start, "u1"
-                pattern[start] = b"[0-9]"
-            elif value != b"null":
-                fields[field] = start + 1, f"S{len(value) - 2}"
-                # That range has the digits, the capitals and a time's punctuation, but no quote or backslash.
-                pattern[start : start + len(value)] = [
-                    b"[#-Z]" if each >= ord("#") else bytes([each]) for each in value
-                ]
-        runs.append(_Run(len(spelling), re.compile(b"".join(pattern)), fields, free_field))
-    return runs
+def _layout(offer_joints: tuple[bytes, ...], separator: bytes) -> _Layout:
+    """Lay out a valid offer from the text before, between and after its values. `separator` parts two offers."""
+    fields = list(map(_Field, _field_names(offer_joints)))
+    opening, *between, closing = offer_joints
+    joints = [*between, closing + separator + opening]
+    key_counts = np.array([joint.count(b'":') for joint in joints])
+    return _Layout(
+        fields,
+        joints,
+        np.array(list(map(len, joints))),
+        key_counts.cumsum() - key_counts,
+        np.array([joint.index(b'":') for joint in joints]),
+        int(key_counts.sum()),
+    )
 
 
-def _cut(text: bytes, starts: Indices, length: int) -> NDArray[np.uint8]:
-    """Copy the bytes at each start, as [starts, length]."""
-    windows: NDArray[Any] = np.ndarray(len(text) - length, f"V{length}", text, strides=(1,))
-    return np.ndarray((len(starts), length), np.uint8, windows[starts])
+def _cut(text: bytes, starts: Indices, length: int) -> NDArray[np.void]:
+    """Copy so many bytes from each start."""
+    windows: NDArray[np.void] = np.ndarray(len(text) - length, f"V{length}", text, strides=(1,))
+    return windows[starts]
 
 
-def _free_values(text: bytes, starts: Indices, lengths: Indices, field: str) -> list[Any]:
-    """Check and decode one value of each row, by making a JSON list of them."""
-    width = int(np.maximum.reduce(lengths)) + 1
-    cells = _cut(text, starts, width)
-    np.putmask(cells, _FROM[:width, :width].take(lengths, axis=0), ord(" "))
-    cells[:-1, -1] = ord(",")
-    listed = b"[%b]" % cells.tobytes()
-    values: list[Any] = _DECODERS[field.rpartition(".")[2]].decode(listed)
-    # With no other comma than those, each row holds exactly one value.
-    if not len(values) == len(starts) == listed.count(b",") + 1:
+def _find_values(text: bytes, layout: _Layout) -> tuple[Indices, Indices]:
+    """Check every joint, and give the starts and the lengths of the values between them, as [fields, rows]."""
+    letters = np.frombuffer(text, np.uint8)
+    is_key_end = letters[:-1] == ord('"')
+    is_key_end &= letters[1:] == ord(":")
+    (key_ends,) = is_key_end.nonzero()
+    if len(key_ends) % layout.key_count:
         raise _NotAlignedError
-    return values
-
-
-def _fixed_values(text: bytes, starts: Indices, run: _Run) -> dict[str, Written]:
-    """Check one run of each row, and give its fields."""
-    cells = _cut(text, starts, run.length)
-    # Where the lowest and the highest byte of each place are allowed, all are.
-    for extreme in (np.minimum, np.maximum):
-        if not run.pattern.match(extreme.reduce(cells).tobytes()):
+    ends = key_ends.reshape(-1, layout.key_count).T[layout.first_keys] - layout.key_ends[:, None]
+    for joint, starts in zip(layout.joints, ends, strict=True):
+        if _cut(text, starts, len(joint)).tobytes() != joint * len(starts):
             raise _NotAlignedError
-    fields: dict[str, Written] = {}
-    for field, (offset, kind) in run.fields.items():
-        values: NDArray[Any] = np.ndarray(len(starts), kind, cells, offset, (run.length,))
-        fields[field] = values - float(ord("0")) if kind == "u1" else values
-    return fields
+    # A value starts where the joint before it ends. For a row's first, that is the last of the row before.
+    joint_ends = ends + layout.joint_lengths[:, None]
+    starts = np.empty_like(ends)
+    starts[1:], starts[0, 1:], starts[0, 0] = joint_ends[:-1], joint_ends[-1, :-1], 0
+    return starts, ends - starts
 
 
-def _table(rows: memoryview, first: bytes, separator: bytes) -> CandidateTable:
-    """Read the rows of a list, of which `first` is known to be a valid offer."""
-    *pieces, last = _FREE_VALUE.split(first + separator)
-    spellings = [*map(bytes.__add__, pieces[0::3], pieces[1::3]), last]
-    runs = _layout(tuple([each.translate(_ONE_SPELLING) for each in spellings]))
-    # Every row then ends as the first does, and no cut can pass the end.
-    text = b"".join([rows, separator, b"{", bytes(len(first) + len(separator) + len(runs) * _SLACK)])
-    bounds = (np.frombuffer(text, np.uint8) == ord("{")).nonzero()[0][:: first.count(b"{")]
-    if (len(bounds) - 1) * sum(map(len, spellings)) > len(rows) or bounds[-1] != len(rows) + len(separator):
+def _table(text: bytes, layout: _Layout) -> CandidateTable:
+    """Read rows that are laid out so. The text starts at the first value, and ends with a joint and some padding."""
+    starts, lengths = _find_values(text, layout)
+    shortest, longest = np.minimum.reduce(lengths, axis=1).tolist(), np.maximum.reduce(lengths, axis=1).tolist()
+    if min(shortest) < 1 or max(longest) > _LONGEST_VALUE:
         raise _NotAlignedError
 
-    starts, free = [bounds[:-1]], {}
-    for run, example, following in zip(runs, pieces[2::3], spellings[1:], strict=False):
-        if run.free_field is None or len(example) > _LONGEST_VALUE:
-            raise _NotAlignedError
-        value_starts = starts[-1] + run.length
-        lengths = (_cut(text, value_starts, len(example) + _SLACK) == following[0]).argmax(axis=1)
-        free[run.free_field] = value_starts, lengths
-        starts.append(value_starts + lengths)
-    if (starts[-1] + runs[-1].length).tobytes() != bounds[1:].tobytes():
-        raise _NotAlignedError
-
-    ids = _free_values(text, *free.pop("id"), "id")
+    at = [field.name for field in layout.fields].index("id")
+    ids = layout.fields[at].values(_Spans(text, starts[at], lengths[at], shortest[at], longest[at]))
     numbers = by_id(ids)
-    order = np.array(numbers)
-    fields: dict[str, Written] = {"id": picked(ids, numbers)}
-    for run, run_starts in zip(runs, starts, strict=True):
-        fields.update(_fixed_values(text, run_starts[order], run))
-    for field, (value_starts, lengths) in free.items():
-        fields[field] = _free_values(text, value_starts[order], lengths[order], field)
-    for leg in {field.partition(".")[0] for field in fields if "." in field}:
-        # Whether such a leg states anything may differ from row to row.
-        if f"{leg}.departure" not in fields:
-            raise _NotAlignedError
-        fields[leg] = np.ones(len(ids), np.bool_)
-    return CandidateTable(fields, numbers)
+    order = np.fromiter(numbers, np.intp, len(numbers))
+    columns: dict[str, Written] = {"id": picked(ids, numbers)}
+    for field, *where in zip(
+        layout.fields, starts.take(order, 1), lengths.take(order, 1), shortest, longest, strict=True
+    ):
+        if field.name != "id":
+            columns[field.name] = field.read(_Spans(text, *where))
+    return CandidateTable(columns, numbers)
+
+
+def _read(body: bytes, start: int) -> TabledRequest:
+    """Read a request whose first offer begins at `start`."""
+    if not (first_row := _ROW.match(body, start, start + _LONGEST_ROW)):
+        raise _NotAlignedError
+    first, separator = first_row[1], body[first_row.end(1) : first_row.end()]
+    parse(first, Candidate)
+    *pieces, closing = _VALUE.split(first)
+    leading = tuple(map(bytes.__add__, pieces[0::3], pieces[1::3]))
+    if not leading or b"," not in separator or b"\\" in first:
+        raise _NotAlignedError
+    opening = leading[0]
+    last_start = body.rfind(separator + opening) + len(separator)
+    if last_start - start < _FEWEST_BYTES or not (last_row := _ROW.match(body, last_start)):
+        raise _NotAlignedError
+    end = last_row.end(1)
+
+    rest = parse(body[:start] + _STAND_IN_JSON + body[end:], RankRequest)
+    if rest.candidates != [_STAND_IN]:
+        raise _NotAlignedError
+    rest.candidates = []
+    rows = memoryview(body)[start + len(opening) : end]
+    text = b"".join([rows, separator, opening, bytes(_LONGEST_ROW)])
+    return TabledRequest(rest, _table(text, _layout((*leading, closing), separator)))
 
 
 def read_aligned(body: bytes) -> TabledRequest | None:
     """Read a valid request whose candidates are aligned. Give None for any other."""
-    if len(body) < _FEWEST_BYTES or not (opening := _LIST.search(body)):
+    if len(body) < _FEWEST_BYTES or not (list_start := _LIST_START.search(body)):
         return None
-    start = opening.end()
-    row = _ROW.match(body, start, start + _LONGEST_ROW)
-    end = body.rfind(b"}", start, body.find(b"]", start)) + 1
-    if not row or end - start < _FEWEST_BYTES or _LATER_LIST.search(body, end):
-        return None
-    first, separator = row[1], body[row.end(1) : row.end()]
     try:
-        # Nowhere else may a request have a list of objects, so this one is its candidates.
-        rest = parse(body[:start] + first + body[end:], RankRequest)
-        table = _table(memoryview(body)[start:end], first, separator)
+        return _read(body, list_start.end())
     except (_NotAlignedError, SkydewError, msgspec.DecodeError, UnicodeError, RecursionError):
         return None
-    rest.candidates = []
-    return TabledRequest(rest, table)

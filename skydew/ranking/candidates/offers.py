@@ -110,6 +110,8 @@ def _carriers(table: CandidateTable, field: str) -> _Carriers:
 def _paired(outbound: _Carriers, inbound: _Carriers) -> _Carriers:
     """Join the two directions' carriers. Each distinct pair is numbered, so that it is handled once."""
     (out, out_rows), (back, back_rows) = outbound, inbound
+    if back == [()] or (back == out and back_rows.tobytes() == out_rows.tobytes()):
+        return outbound
     pairs, rows = distinct(out_rows * len(back) + back_rows, len(out) * len(back))
     return [out[pair // len(back)] + back[pair % len(back)] for pair in pairs.tolist()], rows
 
@@ -120,11 +122,11 @@ class Offers:
     def __init__(self, table: CandidateTable, query: Query) -> None:
         self._table = table
         self.warnings: list[Notice] = []
-        if not (table.all_state("outbound") and table.all_state("origin") and table.all_state("destination")):
-            table.refuse_first_incomplete()
+        if not all(map(table.all_state, ("origin", "destination", "outbound.departure"))):
+            table.refuse_incomplete()
         self.price = read_prices(table, query)
         self.log_price = np.log(self.price)
-        self.round_trip = table.has_leg("inbound")
+        self.round_trip = table.round_trips()
 
         self.origin = PlaceColumn.of(*table.coded("origin")).unless_named(table, "outbound.origin")
         self.destination = PlaceColumn.of(*table.coded("destination")).unless_named(table, "outbound.destination")
@@ -144,11 +146,9 @@ class Offers:
         self.durations, self.stops = measures[:2], measures[2:]
         self._complete_durations()
 
-        sells_out = sells_back = _carriers(table, "outbound.carrier")
-        if not table.agree("outbound.carrier", "inbound.carrier"):
-            sells_back = _carriers(table, "inbound.carrier")
+        sells_out, sells_back = _carriers(table, "outbound.carrier"), _carriers(table, "inbound.carrier")
         self._sellers = sells_out, sells_back
-        self.carriers, self.carrier_rows = sells_out if sells_back is sells_out else _paired(sells_out, sells_back)
+        self.carriers, self.carrier_rows = _paired(sells_out, sells_back)
         """Row `i` flies with `carriers[carrier_rows[i]]`."""
 
     def __len__(self) -> int:

@@ -2,20 +2,33 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
-from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from skydew.ranking.columns import Column, Indices, by_field, factorise, factorise_ascii, numbers, picked
+from skydew.ranking.columns import Column, Indices, by_field, factorise, is_constant, numbers, picked
 from skydew.ranking.request import Candidate, Leg, field_error
 
-Written = list[Any] | NDArray[Any]
-"""One field's value for each row. A list has None for a gap. An array has no gaps, and holds any text as ASCII."""
-
 _FLIGHT_FIELDS = ("origin", "destination", "price", "outbound")
-_NO_LEG = Leg()
+_LEG_FIELDS = {leg: {f"{leg}.{name}": name for name in Leg.__struct_fields__} for leg in ("outbound", "inbound")}
+_FEATURES = "features."
+
+
+class Coded(NamedTuple):
+    """A field with few distinct values. Row `i` has `distinct[rows[i]]`, and a list of codes is a tuple."""
+
+    distinct: list[Any]
+    rows: Indices
+
+
+Written = list[Any] | Coded | NDArray[np.bytes_]
+"""One field's value for each row, with None for a gap. An array holds texts that differ only in their digits."""
+
+
+def hashable(values: list[Any]) -> list[Any]:
+    """Turn each list of codes into a tuple."""
+    return [tuple(each) if type(each) is list else each for each in values]
 
 
 def by_id(ids: list[str | int]) -> list[int]:
@@ -31,33 +44,32 @@ def by_id(ids: list[str | int]) -> list[int]:
     return order
 
 
-def _is_stated(leg: Leg) -> bool:
-    """Tell a leg from the empty record that tables and serialisers write for a one-way trip."""
-    return any(value not in (None, "", []) for value in astuple(leg))
-
-
-def _leg_fields(name: str, legs: list[Leg | None]) -> dict[str, Written]:
-    """Give the fields of one direction, and under its own name, the rows that have it."""
+def _leg_columns(leg: str, legs: list[Leg | None]) -> dict[str, list[Any]]:
+    """Give the fields of one direction. An offer without that leg has a gap in each."""
     if not any(legs):
         return {}
-    fields = by_field(cast(list[Leg], legs)) if all(legs) else {}
-    has_leg = np.ones(len(legs), np.bool_)
-    if not all(fields.get("departure", [None])):
-        # An outbound leg that states nothing is kept, to be refused for its departure.
-        stated = [leg if leg and (leg.departure or name == "outbound" or _is_stated(leg)) else _NO_LEG for leg in legs]
-        fields, has_leg = by_field(stated), np.array([leg is not _NO_LEG for leg in stated])
-    return {name: has_leg} | {f"{name}.{field}": values for field, values in fields.items()}
+    no_leg = Leg()
+    stated = cast(list[Leg], legs) if all(legs) else [each or no_leg for each in legs]
+    columns = by_field(stated)
+    return {field: columns[name] for field, name in _LEG_FIELDS[leg].items()}
+
+
+def _is_empty(written: Written) -> bool:
+    values = written.distinct if isinstance(written, Coded) else written
+    return values[0] is None and is_constant(values)
 
 
 class CandidateTable:
-    """The candidates of one search, with a row for each.
+    """The candidates of one search, with a row for each. `numbers` are the rows' indices in the request.
 
-    A leg's field is named as in `outbound.stops`. The field `inbound` itself marks the rows that have that leg.
-    `fields` leaves out those that no row states, and `numbers` are the rows' indices in the request.
+    A leg's field is named as in `outbound.stops`. The features are either one field `features` of dicts, or a field
+    `features.NAME` for each.
     """
 
     def __init__(self, fields: dict[str, Written], numbers: Sequence[int]) -> None:
-        self._fields = fields
+        self._fields = {
+            name: written for name, written in fields.items() if name.startswith(_FEATURES) or not _is_empty(written)
+        }
         self.numbers = numbers
         self.count = len(numbers)
         self.ids: list[str | int] = self.values("id")
@@ -66,8 +78,8 @@ class CandidateTable:
     def of(cls, candidates: Sequence[Candidate], numbers: Sequence[int] | None = None) -> Self:
         """Make the table of some candidates, in their order."""
         fields: dict[str, Any] = by_field(candidates) if candidates else {}
-        for leg in ("outbound", "inbound"):
-            fields.update(_leg_fields(leg, fields.pop(leg, [])))
+        for leg in _LEG_FIELDS:
+            fields |= _leg_columns(leg, fields.pop(leg, []))
         return cls(fields, range(len(candidates)) if numbers is None else numbers)
 
     @classmethod
@@ -98,56 +110,70 @@ class CandidateTable:
             return [None] * self.count
         if isinstance(written, list):
             return written
-        values: list[Any] = written.tolist()
-        return list(map(bytes.decode, values)) if written.dtype.kind == "S" else values
-
-    def has_leg(self, leg: str) -> NDArray[np.bool_]:
-        """Mark the rows that have `outbound` or `inbound`."""
-        return np.asarray(self._fields[leg]) if leg in self._fields else np.zeros(self.count, np.bool_)
+        if isinstance(written, Coded):
+            return picked(written.distinct, written.rows.tolist())
+        return list(map(bytes.decode, written.tolist()))
 
     def measures(self, fields: Sequence[str]) -> Column:
         """Give fields of numbers as [fields, rows], with NaN for a gap."""
         measures = np.empty((len(fields), self.count))
         for row, field in enumerate(fields):
-            written = self._fields.get(field, np.nan)
-            measures[row] = numbers(written) if isinstance(written, list) else written
+            measures[row] = numbers(self.values(field)) if field in self._fields else np.nan
         return measures
 
-    def coded(self, field: str) -> tuple[list[Any], Indices]:
-        """Give a field's distinct values, and each row's index among them. A list of codes becomes a tuple."""
+    def coded(self, field: str) -> Coded:
+        """Give a field's distinct values, and each row's index among them."""
         written = self._fields.get(field)
         if written is None:
-            return [None], np.zeros(self.count, np.intp)
-        if not isinstance(written, list):
-            return factorise_ascii(written)
+            return Coded([None], np.zeros(self.count, np.intp))
+        if isinstance(written, Coded):
+            return written
         try:
-            return factorise(written)
+            distinct, rows = factorise(self.values(field))
         except TypeError:  # A list cannot be hashed.
-            return factorise([tuple(each) if isinstance(each, list) else each for each in written])
+            distinct, rows = factorise(hashable(self.values(field)))
+        return Coded(hashable(distinct), rows)
 
-    def agree(self, first: str, second: str) -> bool:
-        """Tell whether two fields are the same in every row."""
-        one, other = self._fields.get(first), self._fields.get(second)
-        if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
-            return one.tobytes() == other.tobytes()
-        return self.values(first) == self.values(second)
+    def feature_columns(self) -> dict[str, list[Any]]:
+        """Give the features that are held as fields of their own, by their keys."""
+        names = [name for name in self._fields if name.startswith(_FEATURES)]
+        return {name.removeprefix(_FEATURES): self.values(name) for name in names}
+
+    def features(self, row: int) -> dict[str, Any] | None:
+        """Give one row's features."""
+        return self.values("features")[row] or {key: values[row] for key, values in self.feature_columns().items()}
 
     def all_state(self, field: str) -> bool:
         """Tell whether every row states a field. Empty text states nothing."""
         written = self._fields.get(field)
         if written is None:
             return False
-        if isinstance(written, list):
-            return all(written)
-        return written.dtype != np.bool_ or np.count_nonzero(written) == self.count
+        return isinstance(written, np.ndarray) or all(written.distinct if isinstance(written, Coded) else written)
+
+    def round_trips(self) -> NDArray[np.bool_]:
+        """Mark the rows with a way back. For a one-way trip, tables and serialisers may write an empty one."""
+        if self.all_state("inbound.departure"):
+            return np.ones(self.count, np.bool_)
+        found = np.zeros(self.count, np.bool_)
+        for field in _LEG_FIELDS["inbound"].keys() & self._fields.keys():
+            found |= [value not in (None, "", [], ()) for value in self.values(field)]
+        return found
+
+    def _first_incomplete(self) -> tuple[int, str] | None:
+        """Find the first row that lacks a field that a flight needs, and that field."""
+        # An outbound leg always has a departure, though it may be empty.
+        has_outbound = [each is not None for each in self.values("outbound.departure")]
+        rows = zip(self.values("origin"), self.values("destination"), self.values("price"), has_outbound, strict=True)
+        for row, values in enumerate(rows):
+            if not all(values):
+                return row, next(field for field, value in zip(_FLIGHT_FIELDS, values, strict=True) if not value)
+        return None
 
     def are_flights(self) -> bool:
         """Tell whether every candidate has all the fields that a flight needs."""
-        return all(map(self.all_state, _FLIGHT_FIELDS))
+        return self._first_incomplete() is None
 
-    def refuse_first_incomplete(self) -> None:
-        """Raise the error of the first candidate that lacks a field that a flight needs."""
-        for row, values in enumerate(zip(*map(self.values, _FLIGHT_FIELDS), strict=True)):
-            for field, value in zip(_FLIGHT_FIELDS, values, strict=True):
-                if not value:
-                    raise field_error(self.path(row, field), "is required")
+    def refuse_incomplete(self) -> None:
+        """Raise the error of the first candidate that lacks a field that a flight needs, if one does."""
+        if incomplete := self._first_incomplete():
+            raise field_error(self.path(*incomplete), "is required")

@@ -1,18 +1,18 @@
 """Columns of times, as minutes since 1970 on an airport's own clock. NaN is missing."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
-from functools import lru_cache, partial, reduce
-from operator import iadd
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skydew.ranking.candidates.table import CandidateTable, Written
-from skydew.ranking.columns import Column, Indices, distinct
+from skydew.ranking.candidates.table import CandidateTable
+from skydew.ranking.columns import Column, Indices, distinct, is_alike
 from skydew.ranking.request import field_error
 
 DAY = 1440
@@ -23,8 +23,7 @@ LAST_DAY = int(_LATEST) // DAY - 1
 _SPAN = 16 * DAY
 _MOST_SPANS = 32
 _DATE_LENGTH = 10
-# By length, the places of the punctuation in 2027-01-07, 2027-01-07T08:20 and 2027-01-07T08:20:00.
-_PUNCTUATION = {10: {4: b"-", 7: b"-"}, 16: {4: b"-", 7: b"-", 13: b":"}, 19: {4: b"-", 7: b"-", 13: b":", 16: b":"}}
+_PLAIN_TIME = re.compile(rb"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?")
 
 
 class Zones(NamedTuple):
@@ -56,24 +55,28 @@ def day_number(day: date) -> int:
     return (day - _EPOCH.date()).days
 
 
-def _read_alike(columns: list[Written]) -> Column | None:
-    """Read times that all have the same plain spelling, as [columns, offers], or return None."""
-    length = len(columns[0][0] or "")
-    if length not in _PUNCTUATION:
-        return None
-    marks, count = _PUNCTUATION[length], len(columns) * len(columns[0])
+def _spelt_alike(table: CandidateTable, field: str) -> NDArray[np.bytes_] | None:
+    """Give a field's texts as an array, if they differ only in their digits. That is the usual case."""
+    written = table.written(field)
+    if isinstance(written, np.ndarray):
+        return written
     try:
-        if isinstance(columns[0], list):
-            texts: list[Any] = reduce(iadd, columns, [])
-            joined, width, marks = ("\0".join(texts) + "\0").encode("ascii"), length + 1, marks | {length: b"\0"}
-        else:
-            joined, width = b"".join(map(np.ndarray.tobytes, columns)), length  # type: ignore[arg-type]
-        if len(joined) != width * count or any(joined[place::width] != marks[place] * count for place in marks):
-            return None
-        seconds = np.frombuffer(joined, f"S{width}").astype("datetime64[s]").view(np.int64)
-    except (TypeError, ValueError):
+        joined = "\0".join([*table.values(field), ""]).encode("ascii")
+    except (TypeError, UnicodeError):
         return None
-    return seconds.reshape(len(columns), -1) / 60
+    width = joined.index(0) + 1
+    is_even = len(joined) == width * table.count
+    return np.frombuffer(joined, f"S{width}") if is_even and is_alike(joined, table.count) else None
+
+
+def _read_alike(texts: NDArray[np.bytes_] | None) -> tuple[Column, bool] | None:
+    """Give `local` and `timed` of times that share a plain spelling, or else None."""
+    if texts is None or not (spelling := _PLAIN_TIME.fullmatch(texts[0])):
+        return None
+    try:
+        return texts.astype("datetime64[s]").view(np.int64) / 60, bool(spelling[1])
+    except ValueError:
+        return None
 
 
 def _read_plain(texts: list[str], local: Column, is_timed: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -116,26 +119,21 @@ def _read_mixed(
 
 
 def read_times(table: CandidateTable, fields: Sequence[str], zones: Callable[[int], Zones]) -> Times:
-    """Read fields of ISO 8601 texts, of which empty ones are missing. `zones` gives those of a field, by its index.
-
-    They are read together where they are spelt alike, because a call of NumPy costs more than its work.
-    """
+    """Read fields of ISO 8601 texts, of which empty ones are missing. `zones` gives those of a field, by its index."""
     shape = len(fields), table.count
     local, timed, stated_utc = np.empty(shape), np.zeros(shape, np.bool_), None
     local.fill(np.nan)
-    stated = {index: texts for index, field in enumerate(fields) if (texts := table.written(field)) is not None}
-    if (together := _read_alike(list(stated.values()))) is not None:
-        for (index, texts), minutes in zip(stated.items(), together, strict=True):
-            local[index], timed[index] = minutes, len(texts[0]) > _DATE_LENGTH
-    else:
-        stated_utc = local.copy()
-        for index, texts in stated.items():
-            if (alike := _read_alike([texts])) is not None:
-                local[index], timed[index] = alike[0], len(texts[0]) > _DATE_LENGTH
-            else:
-                filled = [text or "" for text in table.values(fields[index])]
-                path = partial(table.path, field=fields[index])
-                local[index], timed[index], stated_utc[index] = _read_mixed(filled, zones(index), path)
+    for index, field in enumerate(fields):
+        if field not in table:
+            continue
+        if alike := _read_alike(_spelt_alike(table, field)):
+            local[index], timed[index] = alike
+            continue
+        if stated_utc is None:
+            stated_utc = np.full(shape, np.nan)
+        texts = [text or "" for text in table.values(field)]
+        path = partial(table.path, field=field)
+        local[index], timed[index], stated_utc[index] = _read_mixed(texts, zones(index), path)
     first, last = np.fmin.reduce(local, axis=None, initial=_LATEST), np.fmax.reduce(local, axis=None, initial=_EARLIEST)
     if first < _EARLIEST or last >= _LATEST:
         index, row = np.argwhere((local < _EARLIEST) | (local >= _LATEST))[0].tolist()

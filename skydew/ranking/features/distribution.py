@@ -119,10 +119,7 @@ class Watched:
             if found == UNKNOWN_BIN and ".features." in feature.name:
                 scope, _, key = feature.name.partition(".features.")
                 # The matrix has 0 for an unknown category and for a missing one. Only the request tells them apart.
-                if scope == "candidate":
-                    features = shortlist.table.values("features")[row]
-                else:
-                    features = getattr(shortlist, scope).features
+                features = shortlist.table.features(row) if scope == "candidate" else getattr(shortlist, scope).features
                 if folded(features).get(key) is None:
                     found = MISSING_BIN
             bins.append(found)

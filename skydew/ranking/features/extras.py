@@ -117,11 +117,13 @@ def _by_name(objects: list[dict[str, Any] | None], path_of: PathOf) -> dict[str,
 def given_extras(shortlist: Shortlist) -> dict[str, list[Any]]:
     """Collect the values of each `scope.name`: one for the search, or one for each candidate."""
     table = shortlist.table
-    scopes: dict[str, tuple[list[dict[str, Any] | None], PathOf]] = {}
+    scopes = {}
     if shortlist.query.features:
-        scopes["query"] = [shortlist.query.features], lambda _: "query.features"
+        scopes["query"] = _by_name([shortlist.query.features], lambda _: "query.features")
     if shortlist.user.features:
-        scopes["user"] = [shortlist.user.features], lambda _: "user.features"
+        scopes["user"] = _by_name([shortlist.user.features], lambda _: "user.features")
     if "features" in table:
-        scopes["candidate"] = table.values("features"), lambda row: table.path(row, "features")
-    return {f"{scope}.{name}": values for scope in scopes for name, values in _by_name(*scopes[scope]).items()}
+        scopes["candidate"] = _by_name(table.values("features"), lambda row: table.path(row, "features"))
+    elif by_key := table.feature_columns():
+        scopes["candidate"] = {key.casefold(): by_key[key] for key in sorted(by_key, key=str.casefold)}
+    return {f"{scope}.{name}": values for scope in scopes for name, values in scopes[scope].items()}

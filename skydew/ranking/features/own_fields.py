@@ -62,4 +62,4 @@ class OwnField(NamedTuple):
             stated = [getattr(getattr(shortlist, part), name)] * len(shortlist)
         if not self.is_text:
             return stated
-        return [(" ".join(each) if isinstance(each, list) else str(each)) if each else None for each in stated]
+        return [(" ".join(each) if isinstance(each, list | tuple) else str(each)) if each else None for each in stated]

@@ -47,7 +47,7 @@ def _path_of(shortlist: Shortlist, name: str, row: int) -> str:
     holders = {"query": shortlist.query.features, "user": shortlist.user.features}
     if scope == "candidate":
         # An imported model's column may also come from the query or the user.
-        holders = {f"candidates[{table.numbers[row]}]": table.values("features")[row]} | holders
+        holders = {f"candidates[{table.numbers[row]}]": table.features(row)} | holders
     else:
         holders = {scope: holders[scope]}
     paths = (

@@ -3,6 +3,7 @@
 from hypothesis import strategies as st
 
 from skydew.ranking.candidates.shortlist import Shortlist
+from skydew.ranking.candidates.table import CandidateTable
 from skydew.ranking.page.ordering import Page
 from skydew.ranking.request import Diversity, Query, RankRequest, User, parse
 from skydew.ranking.sample import sample_search
@@ -28,4 +29,4 @@ def order(ranker, request):
 
 def page_of(offers, **caps):
     candidates = parse({"candidates": offers}, RankRequest).candidates
-    return Page(Shortlist(candidates, Query(max_price=500), User(), range(len(offers))), Diversity(**caps))
+    return Page(Shortlist(CandidateTable.of(candidates), Query(max_price=500), User()), Diversity(**caps))

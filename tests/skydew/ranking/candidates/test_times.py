@@ -3,6 +3,7 @@
 import pytest
 
 from skydew.ranking.candidates.offers import Offers
+from skydew.ranking.candidates.table import CandidateTable
 from skydew.ranking.request import Query, RankRequest, parse
 from tests.skydew.ranking.flights import offer
 
@@ -20,7 +21,7 @@ from tests.skydew.ranking.flights import offer
 )
 def test_durations_follow_time_zones(origin, destination, leg, minutes):
     request = parse({"candidates": [offer(origin=origin, destination=destination, outbound=leg)]}, RankRequest)
-    assert Offers(request.candidates, Query(), [0]).outbound.minutes.tolist() == [minutes]
+    assert Offers(CandidateTable.of(request.candidates), Query()).outbound.minutes.tolist() == [minutes]
 
 
 def test_a_legs_own_airports_give_its_time_zones():
@@ -32,4 +33,5 @@ def test_a_legs_own_airports_give_its_time_zones():
             "destination": "SIN",
         }
     }
-    assert Offers(parse({"candidates": [offer(**leg)]}, RankRequest).candidates, Query(), [0]).inbound.minutes == [60]
+    table = CandidateTable.of(parse({"candidates": [offer(**leg)]}, RankRequest).candidates)
+    assert Offers(table, Query()).inbound.minutes == [60]

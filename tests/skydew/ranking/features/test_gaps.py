@@ -7,6 +7,7 @@ import pytest
 
 from skydew.bundle import Histogram
 from skydew.ranking.candidates.shortlist import Shortlist
+from skydew.ranking.candidates.table import CandidateTable
 from skydew.ranking.features.gaps import GapPenalties
 from skydew.ranking.features.spec import FeatureSpec
 from skydew.ranking.request import Query, RankRequest, User, parse
@@ -65,7 +66,8 @@ def test_what_no_offer_states_costs_nothing(ranker):
 
 def linear_scores(spec, weights, offers, trained=None):
     """A user's model, as a weighted sum of its columns."""
-    shortlist = Shortlist(parse({"candidates": offers}, RankRequest).candidates, Query(), User(), range(3), False)
+    table = CandidateTable.of(parse({"candidates": offers}, RankRequest).candidates)
+    shortlist = Shortlist(table, Query(), User(), False)
     matrix = spec.matrix(shortlist)[0]
 
     def infer(rows):

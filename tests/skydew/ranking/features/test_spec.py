@@ -8,6 +8,7 @@ import pytest
 from skydew import Ranker
 from skydew.errors import BundleError, InvalidValueError
 from skydew.ranking.candidates.shortlist import Shortlist
+from skydew.ranking.candidates.table import CandidateTable
 from skydew.ranking.features.spec import FeatureSpec
 from skydew.ranking.request import Query, RankRequest, User, parse
 from tests.serving import PRETRAINED
@@ -36,7 +37,8 @@ def test_a_feature_of_the_wrong_kind_is_named_as_the_request_spelt_it(imported, 
     spec = FeatureSpec(flights=False, imported=imported, context=[], costs=[], categories={}, **inputs)
     request = parse({"candidates": [{"id": "z"}, {"id": "a", "features": own}]} | more, RankRequest)
     # The ranker sorts the candidates by id, so their rows are not their places in the request.
-    shortlist = Shortlist(request.candidates[::-1], request.query or Query(), request.user or User(), [1, 0], False)
+    table = CandidateTable.of(request.candidates[::-1], [1, 0])
+    shortlist = Shortlist(table, request.query or Query(), request.user or User(), False)
     with pytest.raises(InvalidValueError, match="is declared as") as raised:
         spec.matrix(shortlist)
     assert raised.value.field == field

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from skydew.ranking.candidates.shortlist import Shortlist
+from skydew.ranking.candidates.table import CandidateTable
 from skydew.ranking.page.ordering import Page
 from skydew.ranking.request import Query, RankRequest, User, parse
 from skydew.ranking.sample import sample_search
@@ -120,6 +121,7 @@ def test_misses_are_ordered_by_how_far_they_miss_whatever_their_scores(ranker):
 
 def test_a_search_that_was_logged_under_the_first_rules_is_ordered_by_them():
     offers = [flight("a"), flight("b"), flight("c", 9), flight("d", 10, price=900), flight("e", 11, price=600)]
-    shortlist = Shortlist(parse({"candidates": offers}, RankRequest).candidates, Query(max_price=500), User(), range(5))
+    table = CandidateTable.of(parse({"candidates": offers}, RankRequest).candidates)
+    shortlist = Shortlist(table, Query(max_price=500), User())
     assert Page(shortlist, None, version=1).order(-np.arange(5.0)).tolist() == [0, 1, 2, 3, 4]
     assert Page(shortlist, None).order(-np.arange(5.0)).tolist() == [0, 2, 4, 3, 1]
