@@ -17,6 +17,7 @@ Column = NDArray[np.float64]
 """One number for each row, with NaN for a missing one."""
 Indices = NDArray[np.intp]
 
+_INTEGER_BYTES = 8
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -61,6 +62,21 @@ def factorise(values: list[_Key]) -> tuple[list[_Key], Indices]:
     # NumPy reads bytes much faster than Python's integers.
     packed = np.frombuffer(bytes(rows), np.uint8) if len(indices) <= 256 else np.array(rows)
     return list(indices), packed.astype(np.intp)
+
+
+def factorise_ascii(texts: NDArray[np.bytes_]) -> tuple[list[str], Indices]:
+    """Do what `factorise` does for an array of ASCII texts, but with the distinct values in any order."""
+    joined, width = texts.tobytes(), texts.itemsize
+    if joined == joined[:width] * len(texts):
+        return [joined[:width].decode()], np.zeros(len(texts), np.intp)
+    if width > _INTEGER_BYTES:
+        return factorise(list(map(bytes.decode, texts.tolist())))
+    # NumPy sorts integers much faster than text.
+    keys = texts.astype("S8").view(np.int64)
+    ascending = keys.copy()
+    ascending.sort()
+    found = np.concatenate([ascending[:1], ascending[1:][ascending[1:] != ascending[:-1]]])
+    return list(map(bytes.decode, found.view("S8").tolist())), found.searchsorted(keys)
 
 
 def is_alike(joined: bytes, count: int) -> bool:

@@ -1,16 +1,15 @@
 """A long list of offers, read from its JSON straight into columns.
 
-Making an object for each offer and each value is the largest part of a ranking. But a program usually writes all its
-offers with the same keys in the same order. Such a list is *aligned*: its values differ from row to row, and the
-*joints* between them, such as `,"price":`, do not. So each field can be cut out of all the rows at once.
+Making an object for each offer and each value is the largest part of a ranking. But a program often spells all its
+offers alike: the same keys in the same order, with codes and times of one width. Such a list is *aligned*, and a field
+can be cut out of all its rows at once.
 
-This reader refuses nothing. It checks that the first offer is valid, that every row has that offer's joints, and that
-msgspec accepts every value. Any other request is left to `parse`, which words the errors.
+This reader refuses nothing. It checks that the first offer is valid, that every row is laid out as that one is, and
+that msgspec accepts every free value. Any other request is left to `parse`, which words the errors.
 """
 
 import re
 import secrets
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,35 +17,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skydew.errors import SkydewError
-from skydew.ranking.candidates.table import CandidateTable, Coded, Written, by_id, hashable
-from skydew.ranking.columns import Indices, factorise, is_alike, picked
-from skydew.ranking.request import Candidate, Leg, Outbound, RankRequest, parse
+from skydew.ranking.candidates.layout import FreeField, Layout, NotAlignedError, layout_of
+from skydew.ranking.candidates.table import CandidateTable, Written, by_id
+from skydew.ranking.columns import Indices
+from skydew.ranking.request import Candidate, RankRequest, parse
 
-# Objects are quicker for a list of under about 100 offers.
-_FEWEST_BYTES = 25_000
-_LONGEST_ROW = 4000
+# Objects are quicker for a shorter list.
+_FEWEST_BYTES = 40_000
+_LONGEST_OFFER = 4000
 _LONGEST_VALUE = 250
+# By how many bytes a free value may be longer than the first offer's.
+_SLACK = 20
 
 _LIST_START = re.compile(rb'"candidates"\s*+:\s*+\[\s*+')
-_ROW = re.compile(rb"(\{(?:[^{}]++|\{[^{}]*+\})*+\})\s*+,?\s*+")
-_VALUE = re.compile(rb'(":\s*+)("[^"]*+"|\[[^]]*+\]|[^{,}\s]++)')
-_PLAIN_TEXT = re.compile(rb'"[-+:. 0-9A-Z]+"')
-_JOINT = re.compile(rb'(?:[\s,{}]|"[^"]*+":)*+')
-_KEY_OR_END = re.compile(r'"([^"]*)":\s*(\{?)|\}')
-# It stands in for the offers while the rest of a request is parsed. No request can hold its id.
+_OFFER = re.compile(rb"(\{(?:[^{}]++|\{[^{}]*+\})*+\})(\s*+,\s*+)")
+# It stands in for the offers while the rest of a request is parsed. No request can guess its id.
 _STAND_IN = Candidate(secrets.token_hex(16))
 _STAND_IN_JSON = msgspec.json.encode(_STAND_IN)
-
-_TYPES = {
-    prefix + field.name: field.type
-    for prefix, holder in (("", Candidate), ("outbound.", Outbound), ("inbound.", Leg))
-    for field in msgspec.structs.fields(holder)
-} | dict.fromkeys(("outbound", "inbound", "features"))
-_FEATURE_TYPE = float | str | bool | None
-_CODES = ("origin", "destination", "currency", "carrier", "operating_carrier")
-_TIMES = ("departure", "arrival")
 # A string cannot hold a line break, so none can reach from one row's value into the next.
-_COMMA = np.frombuffer(b",\n", np.uint8)
+_COMMA = b",\n"
 # Row `i` marks the places from `i` on.
 _FROM = ~np.tri(_LONGEST_VALUE + len(_COMMA), k=-1, dtype=np.bool_)
 
@@ -59,192 +48,87 @@ class TabledRequest(NamedTuple):
     candidates: CandidateTable
 
 
-class _NotAlignedError(Exception):
-    """The request is left to `parse`."""
+def _cut(text: bytes, starts: Indices, length: int) -> NDArray[np.uint8]:
+    """Copy the bytes at each start, as [starts, length]."""
+    windows: NDArray[Any] = np.ndarray(len(text) - length, (np.void, length), text, 0, (1,))
+    return np.ndarray((len(starts), length), np.uint8, windows[starts])
 
 
-class _Spans(NamedTuple):
-    """Where one field's value lies in each row."""
-
-    text: bytes
-    starts: Indices
-    lengths: Indices
-    shortest: int
-    longest: int
-
-    def cut(self, spare: int = 0) -> NDArray[np.uint8]:
-        """Copy the values as [rows, bytes], padded with spaces, and with `spare` more places to write in."""
-        width = self.longest + spare
-        cells = _cut(self.text, self.starts, width).view(np.uint8).reshape(-1, width)
-        if self.shortest < self.longest:
-            np.putmask(cells, _FROM[: width + 1, :width].take(self.lengths, axis=0), ord(" "))
-        return cells
+def _free_values(text: bytes, starts: Indices, lengths: Indices, field: FreeField) -> list[Any]:
+    """Check and decode one value of each row, by making a JSON list of them."""
+    width = int(np.maximum.reduce(lengths)) + len(_COMMA)
+    cells = _cut(text, starts, width)
+    np.putmask(cells, _FROM[:width, :width].take(lengths, axis=0), ord(" "))
+    cells[:-1, -2], cells[:-1, -1] = _COMMA
+    values = field.decode(b"[%b]" % cells.tobytes())
+    if len(values) != len(starts):
+        raise NotAlignedError
+    return values
 
 
-class _Field:
-    """Reads one field of all the rows."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        is_feature = name.startswith("features.")
-        if not is_feature and name not in _TYPES:
-            raise _NotAlignedError
-        kind: Any = _FEATURE_TYPE if is_feature else _TYPES[name]
-        self._is_code = not is_feature and name.endswith(_CODES)
-        self._is_time = not is_feature and name.endswith(_TIMES)
-        self._decode = msgspec.json.Decoder(kind if self._is_code else list[kind]).decode
-
-    def read(self, spans: _Spans) -> Written:
-        if self._is_code:
-            return self._codes(spans)
-        if self._is_time and (times := self._times(spans)) is not None:
-            return times
-        return self.values(spans)
-
-    def values(self, spans: _Spans) -> list[Any]:
-        """Decode all the values, as one JSON list."""
-        cells = spans.cut(spare=len(_COMMA))
-        cells[:, -2], cells[:, -1] = _COMMA
-        values: list[Any] = self._decode(b"[%b]" % cells.tobytes()[: -len(_COMMA)])
-        if len(values) != len(cells):
-            raise _NotAlignedError
-        return values
-
-    def _codes(self, spans: _Spans) -> Coded:
-        """Decode each distinct value once."""
-        spellings, rows = factorise(spans.cut().view(f"V{spans.longest}").ravel().tolist())
-        distinct = hashable(list(map(self._decode, spellings)))
-        if len(set(distinct)) < len(distinct):
-            raise _NotAlignedError
-        return Coded(distinct, rows)
-
-    @staticmethod
-    def _times(spans: _Spans) -> NDArray[np.bytes_] | None:
-        """Give the texts undecoded, if they differ only in their digits. They are then as valid as the first row's."""
-        cells = spans.cut()
-        example = cells[0].tobytes()
-        if not (_PLAIN_TEXT.fullmatch(example) and is_alike(cells.tobytes(), len(cells))):
-            return None
-        return cells[:, 1:-1].view(f"S{spans.longest - 2}")[:, 0]
-
-
-class _Layout(NamedTuple):
-    """The fields of a row, each with the joint that follows its value. The last joint leads into the next row."""
-
-    fields: list[_Field]
-    joints: list[bytes]
-    joint_lengths: Indices
-    first_keys: Indices
-    """Of each joint, the number of its first key within the row."""
-    key_ends: Indices
-    """Of each joint, the place at which that key ends."""
-    key_count: int
-
-
-def _field_names(joints: tuple[bytes, ...]) -> list[str]:
-    """Name the fields between an offer's joints."""
-    if not all(map(_JOINT.fullmatch, joints)):
-        raise _NotAlignedError
-    names, holders, holder = [], [], ""
-    for key, opens_object in _KEY_OR_END.findall(b"".join(joints).decode()):
-        if opens_object:
-            holder = f"{key}."
-            holders.append(key)
-        elif key:
-            names.append(holder + key)
+def _fixed_values(text: bytes, run_starts: list[Indices], layout: Layout) -> dict[str, Written]:
+    """Check the runs of every row, and give their fields."""
+    runs = [_cut(text, starts, length) for starts, length in zip(run_starts, layout.run_lengths, strict=True)]
+    rows = np.concatenate(runs, axis=1)
+    # A byte below the lowest wraps round, and so is too high as well.
+    if np.count_nonzero(np.maximum.reduce(rows - layout.lowest) > layout.leeway):
+        raise NotAlignedError
+    fields: dict[str, Written] = {}
+    for name, places in layout.fixed.items():
+        if name.endswith("stops"):
+            fields[name] = rows[:, places.start] - float(ord("0"))
         else:
-            holder = ""
-    keys = names + holders
-    if len(names) != len(joints) - 1 or len(set(map(str.casefold, keys))) < len(keys):
-        raise _NotAlignedError
-    return names
+            texts = (np.bytes_, places.stop - places.start)
+            fields[name] = np.ndarray(len(rows), texts, rows, places.start, rows.strides[:1])
+    return fields
 
 
-@lru_cache(maxsize=64)
-def _layout(offer_joints: tuple[bytes, ...], separator: bytes) -> _Layout:
-    """Lay out a valid offer from the text before, between and after its values. `separator` parts two offers."""
-    fields = list(map(_Field, _field_names(offer_joints)))
-    opening, *between, closing = offer_joints
-    joints = [*between, closing + separator + opening]
-    key_counts = np.array([joint.count(b'":') for joint in joints])
-    return _Layout(
-        fields,
-        joints,
-        np.array(list(map(len, joints))),
-        key_counts.cumsum() - key_counts,
-        np.array([joint.index(b'":') for joint in joints]),
-        int(key_counts.sum()),
-    )
+def _table(offers: memoryview, first: bytes, separator: bytes) -> CandidateTable:
+    """Read a list of offers, of which `first` is known to be valid."""
+    layout, free_lengths = layout_of(first, separator)
+    if max(free_lengths) + _SLACK > _LONGEST_VALUE:
+        raise NotAlignedError
+    # Every row then ends as the first does, and no cut can pass the end.
+    padding = bytes(len(first) + len(separator) + len(free_lengths) * _SLACK + _LONGEST_VALUE)
+    text = b"".join([offers, separator, b"{", padding])
+    bounds = (np.frombuffer(text, np.uint8) == ord("{")).nonzero()[0][:: first.count(b"{")]
+    end = len(offers) + len(separator)
+    if bounds[-1] != end or (len(bounds) - 1) * len(layout.lowest) > end:
+        raise NotAlignedError
 
+    # Walk along all the rows at once: over a run, and then to the byte that ends a free value.
+    run_starts, free = [bounds[:-1]], {}
+    for run_length, field, usual_length in zip(layout.run_lengths, layout.free, free_lengths, strict=False):
+        starts = run_starts[-1] + run_length
+        lengths = (_cut(text, starts, usual_length + _SLACK) == field.end).argmax(axis=1)
+        free[field.name] = starts, lengths, field
+        run_starts.append(starts + lengths)
+    if (run_starts[-1] + layout.run_lengths[-1]).tobytes() != bounds[1:].tobytes():
+        raise NotAlignedError
 
-def _cut(text: bytes, starts: Indices, length: int) -> NDArray[np.void]:
-    """Copy so many bytes from each start."""
-    windows: NDArray[np.void] = np.ndarray(len(text) - length, f"V{length}", text, strides=(1,))
-    return windows[starts]
-
-
-def _find_values(text: bytes, layout: _Layout) -> tuple[Indices, Indices]:
-    """Check every joint, and give the starts and the lengths of the values between them, as [fields, rows]."""
-    letters = np.frombuffer(text, np.uint8)
-    is_key_end = letters[:-1] == ord('"')
-    is_key_end &= letters[1:] == ord(":")
-    (key_ends,) = is_key_end.nonzero()
-    if len(key_ends) % layout.key_count:
-        raise _NotAlignedError
-    ends = key_ends.reshape(-1, layout.key_count).T[layout.first_keys] - layout.key_ends[:, None]
-    for joint, starts in zip(layout.joints, ends, strict=True):
-        if _cut(text, starts, len(joint)).tobytes() != joint * len(starts):
-            raise _NotAlignedError
-    # A value starts where the joint before it ends. For a row's first, that is the last of the row before.
-    joint_ends = ends + layout.joint_lengths[:, None]
-    starts = np.empty_like(ends)
-    starts[1:], starts[0, 1:], starts[0, 0] = joint_ends[:-1], joint_ends[-1, :-1], 0
-    return starts, ends - starts
-
-
-def _table(text: bytes, layout: _Layout) -> CandidateTable:
-    """Read rows that are laid out so. The text starts at the first value, and ends with a joint and some padding."""
-    starts, lengths = _find_values(text, layout)
-    shortest, longest = np.minimum.reduce(lengths, axis=1).tolist(), np.maximum.reduce(lengths, axis=1).tolist()
-    if min(shortest) < 1 or max(longest) > _LONGEST_VALUE:
-        raise _NotAlignedError
-
-    at = [field.name for field in layout.fields].index("id")
-    ids = layout.fields[at].values(_Spans(text, starts[at], lengths[at], shortest[at], longest[at]))
-    numbers = by_id(ids)
+    ids, numbers = by_id(_free_values(text, *free.pop("id")))
     order = np.fromiter(numbers, np.intp, len(numbers))
-    columns: dict[str, Written] = {"id": picked(ids, numbers)}
-    for field, *where in zip(
-        layout.fields, starts.take(order, 1), lengths.take(order, 1), shortest, longest, strict=True
-    ):
-        if field.name != "id":
-            columns[field.name] = field.read(_Spans(text, *where))
-    return CandidateTable(columns, numbers)
+    fields = _fixed_values(text, [starts[order] for starts in run_starts], layout)
+    fields["id"] = ids
+    for name, (starts, lengths, field) in free.items():
+        fields[name] = _free_values(text, starts[order], lengths[order], field)
+    return CandidateTable(fields, numbers)
 
 
 def _read(body: bytes, start: int) -> TabledRequest:
     """Read a request whose first offer begins at `start`."""
-    if not (first_row := _ROW.match(body, start, start + _LONGEST_ROW)):
-        raise _NotAlignedError
-    first, separator = first_row[1], body[first_row.end(1) : first_row.end()]
+    # An aligned offer holds no list, so the first bracket ends them all.
+    end = body.rfind(b"}", start, body.find(b"]", start)) + 1
+    if end - start < _FEWEST_BYTES or not (found := _OFFER.match(body, start, start + _LONGEST_OFFER)):
+        raise NotAlignedError
+    first, separator = found.groups()
     parse(first, Candidate)
-    *pieces, closing = _VALUE.split(first)
-    leading = tuple(map(bytes.__add__, pieces[0::3], pieces[1::3]))
-    if not leading or b"," not in separator or b"\\" in first:
-        raise _NotAlignedError
-    opening = leading[0]
-    last_start = body.rfind(separator + opening) + len(separator)
-    if last_start - start < _FEWEST_BYTES or not (last_row := _ROW.match(body, last_start)):
-        raise _NotAlignedError
-    end = last_row.end(1)
-
+    table = _table(memoryview(body)[start:end], first, separator)
     rest = parse(body[:start] + _STAND_IN_JSON + body[end:], RankRequest)
     if rest.candidates != [_STAND_IN]:
-        raise _NotAlignedError
+        raise NotAlignedError
     rest.candidates = []
-    rows = memoryview(body)[start + len(opening) : end]
-    text = b"".join([rows, separator, opening, bytes(_LONGEST_ROW)])
-    return TabledRequest(rest, _table(text, _layout((*leading, closing), separator)))
+    return TabledRequest(rest, table)
 
 
 def read_aligned(body: bytes) -> TabledRequest | None:
@@ -253,5 +137,5 @@ def read_aligned(body: bytes) -> TabledRequest | None:
         return None
     try:
         return _read(body, list_start.end())
-    except (_NotAlignedError, SkydewError, msgspec.DecodeError, UnicodeError, RecursionError):
+    except (NotAlignedError, SkydewError, msgspec.DecodeError, UnicodeError, RecursionError):
         return None

@@ -60,7 +60,7 @@ def read_prices(table: CandidateTable, query: Query) -> Column:
     if "currency" not in table:
         return prices
     currencies, rows = table.coded("currency")
-    own = query.currency or next(filter(None, currencies))
+    own = query.currency or currencies[rows[0]] or next(filter(None, currencies))
     if all(not each or tidy(each) == tidy(own) for each in currencies):
         return prices
     rates = read_rates(query) | {tidy(own): 1.0}

@@ -2,46 +2,36 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, Self, cast
+from operator import eq
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skydew.ranking.columns import Column, Indices, by_field, factorise, is_constant, numbers, picked
+from skydew.ranking.columns import Column, Indices, by_field, factorise, factorise_ascii, is_constant, numbers, picked
 from skydew.ranking.request import Candidate, Leg, field_error
 
 _FLIGHT_FIELDS = ("origin", "destination", "price", "outbound")
 _LEG_FIELDS = {leg: {f"{leg}.{name}": name for name in Leg.__struct_fields__} for leg in ("outbound", "inbound")}
-_FEATURES = "features."
+FEATURES = "features."
 
 
-class Coded(NamedTuple):
-    """A field with few distinct values. Row `i` has `distinct[rows[i]]`, and a list of codes is a tuple."""
-
-    distinct: list[Any]
-    rows: Indices
+Written = list[Any] | NDArray[Any]
+"""One field's value for each row. A list has None for a gap. An array has no gaps, and holds numbers or ASCII texts."""
 
 
-Written = list[Any] | Coded | NDArray[np.bytes_]
-"""One field's value for each row, with None for a gap. An array holds texts that differ only in their digits."""
-
-
-def hashable(values: list[Any]) -> list[Any]:
-    """Turn each list of codes into a tuple."""
-    return [tuple(each) if type(each) is list else each for each in values]
-
-
-def by_id(ids: list[str | int]) -> list[int]:
-    """Give the indices that sort the ids, and refuse a duplicate.
+def by_id(ids: list[Any]) -> tuple[list[str | int], list[int]]:
+    """Sort the ids as texts, and give their indices too. A duplicate is refused.
 
     Computing in this order makes even the rounding independent of the request's order.
     """
-    texts = [f"{each}" for each in ids]
+    texts = ids if set(map(type, ids)) == {str} else list(map(str, ids))
     order = sorted(range(len(texts)), key=texts.__getitem__)
-    if len(set(texts)) < len(texts):
+    ascending = picked(texts, order)
+    if any(map(eq, ascending, ascending[1:])):
         first, second = next((a, b) for a, b in pairwise(order) if texts[a] == texts[b])
         raise field_error(f"candidates[{second}].id", f"duplicate of candidates[{first}], {texts[first]!r:.60}")
-    return order
+    return ascending if texts is ids else picked(ids, order), order
 
 
 def _leg_columns(leg: str, legs: list[Leg | None]) -> dict[str, list[Any]]:
@@ -55,8 +45,7 @@ def _leg_columns(leg: str, legs: list[Leg | None]) -> dict[str, list[Any]]:
 
 
 def _is_empty(written: Written) -> bool:
-    values = written.distinct if isinstance(written, Coded) else written
-    return values[0] is None and is_constant(values)
+    return isinstance(written, list) and written[0] is None and is_constant(written)
 
 
 class CandidateTable:
@@ -68,7 +57,7 @@ class CandidateTable:
 
     def __init__(self, fields: dict[str, Written], numbers: Sequence[int]) -> None:
         self._fields = {
-            name: written for name, written in fields.items() if name.startswith(_FEATURES) or not _is_empty(written)
+            name: written for name, written in fields.items() if name.startswith(FEATURES) or not _is_empty(written)
         }
         self.numbers = numbers
         self.count = len(numbers)
@@ -85,7 +74,7 @@ class CandidateTable:
     @classmethod
     def sorted_by_id(cls, candidates: list[Candidate]) -> Self:
         """Make the table of a request's candidates, in the order of their ids."""
-        order = by_id([each.id for each in candidates])
+        _, order = by_id([each.id for each in candidates])
         return cls.of(picked(candidates, order), order)
 
     def __len__(self) -> int:
@@ -110,34 +99,34 @@ class CandidateTable:
             return [None] * self.count
         if isinstance(written, list):
             return written
-        if isinstance(written, Coded):
-            return picked(written.distinct, written.rows.tolist())
-        return list(map(bytes.decode, written.tolist()))
+        values: list[Any] = written.tolist()
+        return list(map(bytes.decode, values)) if written.dtype.kind == "S" else values
 
     def measures(self, fields: Sequence[str]) -> Column:
         """Give fields of numbers as [fields, rows], with NaN for a gap."""
         measures = np.empty((len(fields), self.count))
         for row, field in enumerate(fields):
-            measures[row] = numbers(self.values(field)) if field in self._fields else np.nan
+            written = self._fields.get(field, np.nan)
+            measures[row] = numbers(written) if isinstance(written, list) else written
         return measures
 
-    def coded(self, field: str) -> Coded:
-        """Give a field's distinct values, and each row's index among them."""
+    def coded(self, field: str) -> tuple[list[Any], Indices]:
+        """Give a field's distinct values, and each row's index among them. A list of codes becomes a tuple."""
         written = self._fields.get(field)
         if written is None:
-            return Coded([None], np.zeros(self.count, np.intp))
-        if isinstance(written, Coded):
-            return written
+            return [None], np.zeros(self.count, np.intp)
+        if not isinstance(written, list):
+            return factorise_ascii(written)
         try:
-            distinct, rows = factorise(self.values(field))
+            found, rows = factorise(written)
         except TypeError:  # A list cannot be hashed.
-            distinct, rows = factorise(hashable(self.values(field)))
-        return Coded(hashable(distinct), rows)
+            return factorise([tuple(each) if type(each) is list else each for each in written])
+        return [tuple(each) if type(each) is list else each for each in found], rows
 
     def feature_columns(self) -> dict[str, list[Any]]:
         """Give the features that are held as fields of their own, by their keys."""
-        names = [name for name in self._fields if name.startswith(_FEATURES)]
-        return {name.removeprefix(_FEATURES): self.values(name) for name in names}
+        names = [name for name in self._fields if name.startswith(FEATURES)]
+        return {name.removeprefix(FEATURES): self.values(name) for name in names}
 
     def features(self, row: int) -> dict[str, Any] | None:
         """Give one row's features."""
@@ -148,7 +137,7 @@ class CandidateTable:
         written = self._fields.get(field)
         if written is None:
             return False
-        return isinstance(written, np.ndarray) or all(written.distinct if isinstance(written, Coded) else written)
+        return not isinstance(written, list) or all(written)
 
     def round_trips(self) -> NDArray[np.bool_]:
         """Mark the rows with a way back. For a one-way trip, tables and serialisers may write an empty one."""

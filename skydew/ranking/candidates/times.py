@@ -23,7 +23,7 @@ LAST_DAY = int(_LATEST) // DAY - 1
 _SPAN = 16 * DAY
 _MOST_SPANS = 32
 _DATE_LENGTH = 10
-_PLAIN_TIME = re.compile(rb"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?")
+PLAIN_TIME = re.compile(rb"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?")
 
 
 class Zones(NamedTuple):
@@ -71,7 +71,7 @@ def _spelt_alike(table: CandidateTable, field: str) -> NDArray[np.bytes_] | None
 
 def _read_alike(texts: NDArray[np.bytes_] | None) -> tuple[Column, bool] | None:
     """Give `local` and `timed` of times that share a plain spelling, or else None."""
-    if texts is None or not (spelling := _PLAIN_TIME.fullmatch(texts[0])):
+    if texts is None or not (spelling := PLAIN_TIME.fullmatch(texts[0])):
         return None
     try:
         return texts.astype("datetime64[s]").view(np.int64) / 60, bool(spelling[1])
