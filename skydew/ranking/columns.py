@@ -18,7 +18,7 @@ Column = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 _INTEGER_BYTES = 8
-_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_ONE_SPELLING = bytes.maketrans(b"123456789+", b"000000000-")
 
 _Key = TypeVar("_Key", bound=Hashable)
 _Value = TypeVar("_Value")
@@ -80,8 +80,8 @@ def factorise_ascii(texts: NDArray[np.bytes_]) -> tuple[list[str], Indices]:
 
 
 def is_alike(joined: bytes, count: int) -> bool:
-    """Tell whether so many joined texts differ only in their digits."""
-    spellings = joined.translate(_DIGITS_AS_ZERO)
+    """Tell whether so many joined texts differ only in their digits and signs."""
+    spellings = joined.translate(_ONE_SPELLING)
     return spellings == spellings[: len(joined) // count] * count
 
 

@@ -10,6 +10,7 @@ that msgspec accepts every free value. Any other request is left to `parse`, whi
 
 import re
 import secrets
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -48,9 +49,15 @@ class TabledRequest(NamedTuple):
     candidates: CandidateTable
 
 
+@lru_cache(maxsize=1024)
+def _bytes_type(length: int) -> np.dtype[np.bytes_]:
+    """Give NumPy's type for so many bytes, which takes longer to make than a cut does."""
+    return np.dtype((np.bytes_, length))
+
+
 def _cut(text: bytes, starts: Indices, length: int) -> NDArray[np.uint8]:
     """Copy the bytes at each start, as [starts, length]."""
-    windows: NDArray[Any] = np.ndarray(len(text) - length, (np.void, length), text, 0, (1,))
+    windows: NDArray[Any] = np.ndarray(len(text) - length, _bytes_type(length), text, 0, (1,))
     return np.ndarray((len(starts), length), np.uint8, windows[starts])
 
 
@@ -70,15 +77,14 @@ def _fixed_values(text: bytes, run_starts: list[Indices], layout: Layout) -> dic
     """Check the runs of every row, and give their fields."""
     runs = [_cut(text, starts, length) for starts, length in zip(run_starts, layout.run_lengths, strict=True)]
     rows = np.concatenate(runs, axis=1)
-    # A byte below the lowest wraps round, and so is too high as well.
-    if np.count_nonzero(np.maximum.reduce(rows - layout.lowest) > layout.leeway):
+    if np.count_nonzero((np.minimum.reduce(rows) < layout.lowest) | (np.maximum.reduce(rows) > layout.highest)):
         raise NotAlignedError
     fields: dict[str, Written] = {}
     for name, places in layout.fixed.items():
         if name.endswith("stops"):
             fields[name] = rows[:, places.start] - float(ord("0"))
         else:
-            texts = (np.bytes_, places.stop - places.start)
+            texts = _bytes_type(places.stop - places.start)
             fields[name] = np.ndarray(len(rows), texts, rows, places.start, rows.strides[:1])
     return fields
 

@@ -27,13 +27,13 @@ def unknown_codes(offers: Offers, query: Query, user: User, learnt: Mapping[str,
             Notice("unknown_place", f"an offer's {listing(places)} is no known airport or city, so {effect}")
         )
 
-    offered = set[str]().union(*offers.carriers)
+    offered = set(offers.carriers.codes)
     if carriers := sorted([code for code in offered - _AIRLINE_CODES if _is_no_airline(code, learnt)]):
         message = f"an offer's carrier {listing(carriers)} is no two-character airline code, so it counts as unknown"
         warnings.append(Notice("unknown_carrier", message))
     for field, texts in (("exclude_carriers", query.exclude_carriers), ("preferred_carriers", user.preferred_carriers)):
         named = [code for code in map(tidy, texts or ()) if code not in offered and _is_no_airline(code, learnt)]
-        if unmatched := [code for code in named if code not in offers.operators]:
+        if unmatched := [code for code in named if code not in offers.carriers.operators]:
             message = f"{listing(unmatched)} in {field} is no two-character airline code, and matches no offer"
             warnings.append(Notice("unknown_carrier", message))
     return warnings

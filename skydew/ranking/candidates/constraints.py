@@ -196,7 +196,7 @@ def _flight_excesses(offers: Offers, query: Query) -> Excesses:
     if query.max_duration_minutes is not None:
         excesses["max_duration_minutes"] = np.fmax.reduce(offers.durations) - query.max_duration_minutes
     if query.exclude_carriers:
-        excesses["exclude_carriers"] = offers.flown_by(query.exclude_carriers)
+        excesses["exclude_carriers"] = offers.carriers.include(query.exclude_carriers)
     return excesses
 
 

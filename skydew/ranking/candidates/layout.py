@@ -80,8 +80,7 @@ class Layout(NamedTuple):
     """Where each fixed value lies in the joined runs, without its quotes."""
     lowest: NDArray[np.uint8]
     """The lowest byte that each place of the joined runs may hold."""
-    leeway: NDArray[np.uint8]
-    """By how much it may be higher."""
+    highest: NDArray[np.uint8]
 
 
 @lru_cache(maxsize=64)
@@ -126,7 +125,7 @@ def _layout(joints: tuple[bytes, ...], lowest_values: tuple[bytes | None, ...]) 
         lowest += following
         highest += following
     low, high = np.frombuffer(lowest, np.uint8), np.frombuffer(highest, np.uint8)
-    return Layout(np.diff([0, *run_ends, len(lowest)]).tolist(), free, fixed, low, high - low)
+    return Layout(np.diff([0, *run_ends, len(lowest)]).tolist(), free, fixed, low, high)
 
 
 def layout_of(offer: bytes, separator: bytes) -> tuple[Layout, list[int]]:

@@ -1,21 +1,21 @@
 """A request's candidates as checked columns. NaN is missing."""
 
+import math
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skydew.answers import Notice
+from skydew.ranking.candidates.carriers import Carriers
 from skydew.ranking.candidates.prices import read_prices
 from skydew.ranking.candidates.table import CandidateTable
 from skydew.ranking.candidates.times import DAY, LAST_DAY, Times, Zones, in_utc, read_times
-from skydew.ranking.columns import Column, Indices, distinct, factorise
+from skydew.ranking.columns import Column, Indices, factorise
 from skydew.ranking.places.gazetteer import Place, is_known, known_places, place, tidy
 from skydew.ranking.request import Query, field_error
-
-_Carriers = tuple[list[tuple[str, ...]], Indices]
 
 _TIME_FIELDS = ("outbound.departure", "inbound.departure", "outbound.arrival", "inbound.arrival")
 _MEASURE_FIELDS = ("outbound.duration_minutes", "inbound.duration_minutes", "outbound.stops", "inbound.stops")
@@ -96,26 +96,6 @@ class Legs(NamedTuple):
     stops: Column
 
 
-@lru_cache(maxsize=4096)
-def _tidy_carriers(written: str | tuple[str, ...] | None) -> tuple[str, ...]:
-    return (tidy(written),) if isinstance(written, str) else tuple(map(tidy, written or ()))
-
-
-def _carriers(table: CandidateTable, field: str) -> _Carriers:
-    """Give the distinct lists of tidy carrier codes, and each row's index among them."""
-    written, rows = table.coded(field)
-    return list(map(_tidy_carriers, written)), rows
-
-
-def _paired(outbound: _Carriers, inbound: _Carriers) -> _Carriers:
-    """Join the two directions' carriers. Each distinct pair is numbered, so that it is handled once."""
-    (out, out_rows), (back, back_rows) = outbound, inbound
-    if back == [()] or (back == out and back_rows.tobytes() == out_rows.tobytes()):
-        return outbound
-    pairs, rows = distinct(out_rows * len(back) + back_rows, len(out) * len(back))
-    return [out[pair // len(back)] + back[pair % len(back)] for pair in pairs.tolist()], rows
-
-
 class Offers:
     """The flights of a search, as columns."""
 
@@ -145,11 +125,7 @@ class Offers:
         measures = table.measures(_MEASURE_FIELDS)
         self.durations, self.stops = measures[:2], measures[2:]
         self._complete_durations()
-
-        sells_out, sells_back = _carriers(table, "outbound.carrier"), _carriers(table, "inbound.carrier")
-        self._sellers = sells_out, sells_back
-        self.carriers, self.carrier_rows = _paired(sells_out, sells_back)
-        """Row `i` flies with `carriers[carrier_rows[i]]`."""
+        self.carriers = Carriers(table)
 
     def __len__(self) -> int:
         return len(self.price)
@@ -171,38 +147,15 @@ class Offers:
         """Count the nights of each stay, from the outbound arrival's date, or else its departure's."""
         return np.asarray(self.return_day - np.where(np.isnan(self._landing_day), self.day, self._landing_day))
 
-    @cached_property
-    def _leg_operators(self) -> list[_Carriers]:
-        fields = ("outbound.operating_carrier", "inbound.operating_carrier")
-        return [_carriers(self._table, field) for field in fields if field in self._table]
-
-    @cached_property
-    def operators(self) -> set[str]:
-        """Give every carrier that an offer names as an operator."""
-        return {code for distinct, _ in self._leg_operators for codes in distinct for code in codes}
-
-    def airlines(self, row: int) -> set[str]:
-        """Give the carriers that sell or operate any part of one offer."""
-        return {code for codes, rows in (*self._sellers, *self._leg_operators) for code in codes[rows[row]]}
-
-    def flown_by(self, codes: list[str]) -> NDArray[np.bool_]:
-        """Mark the offers of which one of these carriers sells or operates any part."""
-        wanted = set(map(tidy, codes))
-        found = np.zeros(len(self), np.bool_)
-        for carriers, rows in ((self.carriers, self.carrier_rows), *self._leg_operators):
-            found |= np.array([not wanted.isdisjoint(each) for each in carriers])[rows]
-        return found
-
     def partly_stated(self) -> dict[str, NDArray[np.bool_]]:
         """Find the optional fields that only some offers state, each with the offers that do."""
-        numbers = np.isfinite(np.concatenate([self.durations, self.stops, self.days[1:]]))
-        is_stated = np.concatenate([numbers, self.departures.timed])
         stated = {}
-        if np.count_nonzero(is_stated) < is_stated.size:
-            stated = dict(zip(_OPTIONAL_FIELDS, is_stated, strict=True))
-        for leg, (codes, rows) in zip(("outbound", "inbound"), self._sellers, strict=True):
-            if any(codes) and not all(codes):
-                stated[f"{leg}.carrier"] = np.array(list(map(bool, codes)))[rows]
+        numbers = np.concatenate([self.durations, self.stops, self.days[1:]])
+        if math.isnan(np.add.reduce(numbers, axis=None)) or not self.departures.timed.all():
+            stated = dict(zip(_OPTIONAL_FIELDS, [*np.isfinite(numbers), *self.departures.timed], strict=True))
+        for leg, sellers in (("outbound", self.carriers.outbound), ("inbound", self.carriers.inbound)):
+            if any(sellers.distinct) and not all(sellers.distinct):
+                stated[f"{leg}.carrier"] = sellers.stated()
         ways_out, ways_back = len(self), np.count_nonzero(self.round_trip)
         return {
             field: rows

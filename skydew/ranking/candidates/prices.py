@@ -2,7 +2,7 @@
 
 import math
 import re
-from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from skydew.ranking.places.gazetteer import tidy
 from skydew.ranking.request import Query, User, field_error
 
 _DECIMAL = re.compile(r"\s*[0-9]+(\.[0-9]*)?\s*")
+_DECIMALS = re.compile(r"[0-9][0-9.]*+(?:,[0-9][0-9.]*+)*+")
 # Fares of one search that differ by less than this factor say nothing about a rate.
 _SUSPECT_FACTOR = 8
 
@@ -41,13 +42,23 @@ def read_rates(query: Query) -> dict[str, float]:
     return rates
 
 
+def _plain_prices(given: list[Any]) -> Column | None:
+    """Read the prices at once if they are all numbers, or all decimals above 0. Otherwise give None."""
+    try:
+        if not isinstance(given[0], str):
+            return numbers(given)
+        prices = numbers(list(map(float, given))) if _DECIMALS.fullmatch(",".join(given)) else None
+    except (TypeError, ValueError):
+        return None
+    return prices if prices is not None and prices.all() else None
+
+
 def _as_stated(table: CandidateTable) -> Column:
     """Read the prices without converting their currencies."""
     given = table.values("price")
-    with suppress(TypeError):  # Some are text.
-        prices = numbers(given)
-        if math.isfinite(np.maximum.reduce(prices)):
-            return prices
+    prices = _plain_prices(given)
+    if prices is not None and math.isfinite(np.maximum.reduce(prices)):
+        return prices
     try:
         return np.array([amount(price, "") for price in given])
     except InvalidValueError:  # Again, to name the field.

@@ -8,26 +8,34 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from skydew.ranking.candidates.offers import Offers
-from skydew.ranking.columns import Indices, factorise
+from skydew.ranking.columns import Column, Indices, factorise
 
 _UNKNOWN = -1.0
 # Any odd weights will do, since offers whose sums agree are then compared in full.
-_RETURN_WEIGHT, _PLACE_WEIGHT = 1 / 4099, 1 / 7
+_RETURN_WEIGHT, _PLACE_WEIGHT, _DURATION_WEIGHT = 1 / 4099, 1 / 7, 1 / 10_007
+
+
+def _tied(sums: Column) -> NDArray[np.bool_] | None:
+    """Mark the sums that equal another, or give None if all differ."""
+    ascending = sums.copy()
+    ascending.sort()
+    (ties,) = (ascending[1:] == ascending[:-1]).nonzero()
+    if not len(ties):
+        return None
+    order, tied = sums.argsort(), np.zeros(len(sums), np.bool_)
+    tied[order[ties]] = tied[order[ties + 1]] = True
+    return tied
 
 
 def _may_repeat(offers: Offers) -> Indices:
     """Find the rows that may share their departures and their destination with another. Most lists have none."""
     leaves, returns = offers.departures.local[0], offers.departures.local[1]
-    sums = leaves + np.fmax(returns, 0) * _RETURN_WEIGHT + offers.destination.rows * _PLACE_WEIGHT
-    order = sums.argsort()
-    ascending = sums[order]
-    (tied,) = (ascending[1:] == ascending[:-1]).nonzero()
-    if not len(tied):
+    shared = _tied(leaves + np.fmax(returns, 0) * _RETURN_WEIGHT + offers.destination.rows * _PLACE_WEIGHT)
+    if shared is None:
         return np.empty(0, np.intp)
-    shared = np.zeros(len(offers), np.bool_)
-    shared[order[tied]] = shared[order[tied + 1]] = True
     # A bare date does not say which flight it is.
     out_timed, back_timed = offers.departures.timed
     return np.flatnonzero(shared & out_timed & (back_timed | ~offers.round_trip))
@@ -38,7 +46,7 @@ def _by_airline(offers: Offers, rows: list[int], flights: list[Hashable]) -> lis
     first_with: dict[tuple[Hashable, str], int] = {}
     parted: list[Hashable] = []
     for row, flight in zip(rows, flights, strict=True):
-        keys = [(flight, code) for code in sorted(offers.airlines(row)) or [""]]
+        keys = [(flight, code) for code in sorted(offers.carriers.of_offer(row)) or [""]]
         first = min((first_with[key] for key in keys if key in first_with), default=row)
         first_with |= dict.fromkeys(keys, first)
         parted.append(first)
@@ -80,11 +88,15 @@ def same_flights(offers: Offers) -> Indices | None:
     flights: list[Hashable]
     if details.min() == _UNKNOWN:
         each_journey, each_detail = (list(zip(*each.tolist(), strict=True)) for each in (journeys, details))
-        flights = _completed(each_journey, each_detail, offers.carrier_rows[rows].tolist())
+        flights = _completed(each_journey, each_detail, offers.carriers.combinations()[rows].tolist())
     else:
-        flights = list(zip(*journeys.tolist(), *details.tolist(), strict=True))
+        # On one route and date, many flights leave at the same minute, but few of them take as long.
+        if (shared := _tied(journeys[0] + details[0] * _DURATION_WEIGHT)) is None:
+            return None
+        rows = rows[shared]
+        flights = list(zip(*journeys[:, shared].tolist(), *details[:, shared].tolist(), strict=True))
     # Only a list that names operators can tell a codeshare from two airlines with one timetable.
-    if offers.operators:
+    if offers.carriers.operators:
         flights = _by_airline(offers, rows.tolist(), flights)
     distinct, indices = factorise(flights)
     if len(distinct) == len(rows):

@@ -123,6 +123,13 @@ class CandidateTable:
             return factorise([tuple(each) if type(each) is list else each for each in written])
         return [tuple(each) if type(each) is list else each for each in found], rows
 
+    def agree(self, first: str, second: str) -> bool:
+        """Tell whether two fields are the same in every row."""
+        one, other = self._fields.get(first), self._fields.get(second)
+        if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+            return one.tobytes() == other.tobytes()
+        return type(one) is type(other) and bool(one == other)
+
     def feature_columns(self) -> dict[str, list[Any]]:
         """Give the features that are held as fields of their own, by their keys."""
         names = [name for name in self._fields if name.startswith(FEATURES)]

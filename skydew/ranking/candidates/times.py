@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skydew.ranking.candidates.table import CandidateTable
-from skydew.ranking.columns import Column, Indices, distinct, is_alike
+from skydew.ranking.columns import Column, Indices, distinct, is_alike, picked
 from skydew.ranking.request import field_error
 
 DAY = 1440
@@ -24,6 +24,10 @@ _SPAN = 16 * DAY
 _MOST_SPANS = 32
 _DATE_LENGTH = 10
 PLAIN_TIME = re.compile(rb"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?")
+_TIME_WITH_OFFSET = re.compile(rb"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)(Z|[+-]\d\d:\d\d)")
+_MICROSECONDS_A_MINUTE = 60e6
+# `ZoneInfo` itself keeps only eight zones, and reads any other from its file again.
+_zone = cache(ZoneInfo)
 
 
 class Zones(NamedTuple):
@@ -56,7 +60,7 @@ def day_number(day: date) -> int:
 
 
 def _spelt_alike(table: CandidateTable, field: str) -> NDArray[np.bytes_] | None:
-    """Give a field's texts as an array, if they differ only in their digits. That is the usual case."""
+    """Give a field's texts as an array, if they differ only in digits and signs. That is the usual case."""
     written = table.written(field)
     if isinstance(written, np.ndarray):
         return written
@@ -69,14 +73,49 @@ def _spelt_alike(table: CandidateTable, field: str) -> NDArray[np.bytes_] | None
     return np.frombuffer(joined, f"S{width}") if is_even and is_alike(joined, table.count) else None
 
 
-def _read_alike(texts: NDArray[np.bytes_] | None) -> tuple[Column, bool] | None:
-    """Give `local` and `timed` of times that share a plain spelling, or else None."""
-    if texts is None or not (spelling := PLAIN_TIME.fullmatch(texts[0])):
+def _minutes(texts: NDArray[np.bytes_]) -> Column:
+    """Read times without offsets. One that does not exist raises a `ValueError`."""
+    return texts.astype("datetime64[us]").view(np.int64) / _MICROSECONDS_A_MINUTE
+
+
+def _stated_offsets(texts: NDArray[np.bytes_], start: int) -> Column:
+    """Read the offsets such as +05:30 that begin at `start`, as minutes."""
+    letters = texts.view(np.uint8).reshape(len(texts), -1).T[start:]
+    digits = letters[[1, 2, 4, 5]] - float(ord("0"))
+    hours, minutes = 10 * digits[0::2] + digits[1::2]
+    if hours.max() > 23 or minutes.max() > 59:
+        raise ValueError("no such offset")
+    return np.asarray(np.where(letters[0] == ord("-"), -1, 1) * (60 * hours + minutes))
+
+
+def _on_airport_clocks(utc: Column, as_written: Column, zones: Zones) -> Column:
+    """Convert times from UTC. One whose zone is unknown stays as it was written."""
+    first, last = int(utc.min()) - DAY, int(utc.max()) + DAY
+    if first < _EARLIEST or last >= _LATEST:
+        raise ValueError("too near the end of the calendar")
+    offsets = np.array([_steady_offset(name, first // _SPAN, last // _SPAN) for name in zones.names])[zones.rows]
+    (rows,) = np.isnan(offsets).nonzero()
+    names = picked(zones.names, zones.rows[rows].tolist())
+    offsets[rows] = list(map(_offset_at_utc, names, utc[rows].tolist()))
+    return np.where(np.isnan(offsets), as_written, utc + offsets)
+
+
+def _read_alike(
+    texts: NDArray[np.bytes_] | None, zones: Callable[[], Zones]
+) -> tuple[Column, bool, Column | None] | None:
+    """Give `local`, `timed` and `stated_utc` of times that share a usual spelling, and are all valid. Else give None."""
+    if texts is None:
         return None
     try:
-        return texts.astype("datetime64[s]").view(np.int64) / 60, bool(spelling[1])
+        if plain := PLAIN_TIME.fullmatch(texts[0]):
+            return _minutes(texts), bool(plain[1]), None
+        if spelling := _TIME_WITH_OFFSET.fullmatch(texts[0]):
+            written = _minutes(texts.astype(f"S{spelling.end(1)}"))
+            utc = written if spelling[2] == b"Z" else written - _stated_offsets(texts, spelling.end(1))
+            return _on_airport_clocks(utc, written, zones()), True, utc
     except ValueError:
         return None
+    return None
 
 
 def _read_plain(texts: list[str], local: Column, is_timed: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -110,7 +149,7 @@ def _read_mixed(
             if moment.tzinfo is not None:
                 stated_utc[row] = moment.timestamp() / 60
                 if zone := zones.names[zones.rows[row]]:
-                    moment = moment.astimezone(ZoneInfo(zone))
+                    moment = moment.astimezone(_zone(zone))
         except (ValueError, OverflowError) as error:
             raise field_error(field(row), f"{texts[row]!r} is not a date or time such as 2027-01-07T08:20") from error
         local[row] = (moment.replace(tzinfo=None) - _EPOCH) / _MINUTE
@@ -126,14 +165,13 @@ def read_times(table: CandidateTable, fields: Sequence[str], zones: Callable[[in
     for index, field in enumerate(fields):
         if field not in table:
             continue
-        if alike := _read_alike(_spelt_alike(table, field)):
-            local[index], timed[index] = alike
-            continue
-        if stated_utc is None:
-            stated_utc = np.full(shape, np.nan)
-        texts = [text or "" for text in table.values(field)]
-        path = partial(table.path, field=field)
-        local[index], timed[index], stated_utc[index] = _read_mixed(texts, zones(index), path)
+        own_zones = partial(zones, index)
+        local[index], timed[index], utc = _read_alike(_spelt_alike(table, field), own_zones) or _read_mixed(
+            [text or "" for text in table.values(field)], own_zones(), partial(table.path, field=field)
+        )
+        if utc is not None:
+            stated_utc = np.full(shape, np.nan) if stated_utc is None else stated_utc
+            stated_utc[index] = utc
     first, last = np.fmin.reduce(local, axis=None, initial=_LATEST), np.fmax.reduce(local, axis=None, initial=_EARLIEST)
     if first < _EARLIEST or last >= _LATEST:
         index, row = np.argwhere((local < _EARLIEST) | (local >= _LATEST))[0].tolist()
@@ -143,7 +181,14 @@ def read_times(table: CandidateTable, fields: Sequence[str], zones: Callable[[in
 
 
 def _offset(zone: str, local: float) -> float:
-    return (ZoneInfo(zone).utcoffset(_EPOCH + local * _MINUTE) or timedelta()) / _MINUTE
+    return (_zone(zone).utcoffset(_EPOCH + local * _MINUTE) or timedelta()) / _MINUTE
+
+
+def _offset_at_utc(zone: str, utc: float) -> float:
+    """Give a zone's offset at one moment, or NaN if the zone is unknown."""
+    if not zone:
+        return math.nan
+    return (datetime.fromtimestamp(utc * 60, _zone(zone)).utcoffset() or timedelta()).total_seconds() / 60
 
 
 @lru_cache(maxsize=1 << 14)

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skydew.ranking.candidates.carriers import Carriers, first_sellers, seller_changes
 from skydew.ranking.candidates.offers import Offers
 from skydew.ranking.candidates.prices import amount
 from skydew.ranking.candidates.shortlist import Shortlist
@@ -229,13 +230,18 @@ def _date_features(offers: Offers, latitude: Column) -> Columns:
     }
 
 
-def _carrier_features(offers: Offers, preferred: set[str], known: dict[str, int]) -> Columns:
-    facts = [
-        (1, not preferred.isdisjoint(codes), len(set(codes)) - 1, known.get(codes[0], 0)) if codes else (0, 0, 0, 0)
-        for codes in offers.carriers
-    ]
-    names = ("carrier.known", "user.prefers_carrier", "carrier.changes", "carrier#")
-    return {names: np.array(facts, np.float32).T.take(offers.carrier_rows, axis=1)}
+def _carrier_features(carriers: Carriers, preferred: set[str], known: dict[str, int]) -> Columns:
+    numbered = carriers.numbered()
+    first = first_sellers(numbered)
+    features: Columns = {
+        "carrier.known": first > 0,
+        "carrier#": np.array([0, *map(known.get, carriers.codes, repeat(0))], np.float32)[first],
+        "carrier.changes": seller_changes(numbered),
+    }
+    if not preferred.isdisjoint(carriers.codes):
+        is_preferred = np.array([False, *map(preferred.__contains__, carriers.codes)])
+        features["user.prefers_carrier"] = np.logical_or.reduce(is_preferred[numbered])
+    return features
 
 
 def _search_features(shortlist: Shortlist, offers: Offers) -> Columns:
@@ -274,6 +280,6 @@ def flight_features(shortlist: Shortlist, offers: Offers, places: dict[str, int]
         **_list_features(shortlist, _measures(offers, log_km), routes, route_count),
         **_date_features(offers, latitude),
         **_leg_features(offers),
-        **_carrier_features(offers, preferred, carriers),
+        **_carrier_features(offers.carriers, preferred, carriers),
         **_search_features(shortlist, offers),
     }

@@ -186,7 +186,7 @@ class FeatureSpec(BaseModel):
         matrix = with_spare[:-1]
         # An imported model has its own rules for a missing number.
         filled = matrix[len(self.context) :] if self.imported else matrix
-        np.putmask(filled, np.isnan(filled), 0)
+        np.copyto(filled, 0, where=np.isnan(filled))
         return matrix.T.copy()
 
     def _add_own_fields(self, given: dict[str, list[Any]], shortlist: Shortlist) -> None:

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skydew.answers import Notice
+from skydew.ranking.candidates.carriers import first_sellers
 from skydew.ranking.candidates.constraints import IMPOSSIBLE, MEETS
 from skydew.ranking.candidates.offers import Offers, listing
 from skydew.ranking.candidates.repeats import same_flights
 from skydew.ranking.candidates.shortlist import Shortlist
-from skydew.ranking.columns import Column, Indices, factorise
+from skydew.ranking.columns import Column, Indices
 from skydew.ranking.request import Diversity, Guarantee, Rules
 
 Order = NDArray[np.intp]
@@ -91,9 +92,8 @@ def _trips(offers: Offers) -> Indices:
 
 def _first_carriers(offers: Offers) -> Indices:
     """Group the offers by their first carrier. An offer that names none is a group of its own."""
-    names, groups = factorise([codes[0] if codes else "" for codes in offers.carriers])
-    unnamed = np.array([not codes for codes in offers.carriers])[offers.carrier_rows]
-    return np.where(unnamed, len(names) + np.arange(len(offers)), groups[offers.carrier_rows])
+    first = first_sellers(offers.carriers.numbered())
+    return np.where(first, first, len(offers.carriers.codes) + 1 + np.arange(len(offers)))
 
 
 def _cap_rounds(offers: Offers, diversity: Diversity) -> list[list[_Cap]]:

@@ -85,7 +85,7 @@ def _value_for(shortlist: Shortlist, field: str, row: int) -> Any:
         "max_stops": lambda: int(np.nanmax(offers.stops[:, row])),
         "max_duration_minutes": lambda: math.ceil(np.nanmax(offers.durations[:, row])),
         "exclude_carriers": lambda: [
-            code for code in query.exclude_carriers or () if tidy(code) not in offers.airlines(row)
+            code for code in query.exclude_carriers or () if tidy(code) not in offers.carriers.of_offer(row)
         ],
     }
     return values[field]()
