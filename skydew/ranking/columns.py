@@ -18,7 +18,6 @@ Column = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 _INTEGER_BYTES = 8
-_ONE_SPELLING = bytes.maketrans(b"123456789+", b"000000000-")
 
 _Key = TypeVar("_Key", bound=Hashable)
 _Value = TypeVar("_Value")
@@ -77,12 +76,6 @@ def factorise_ascii(texts: NDArray[np.bytes_]) -> tuple[list[str], Indices]:
     ascending.sort()
     found = np.concatenate([ascending[:1], ascending[1:][ascending[1:] != ascending[:-1]]])
     return list(map(bytes.decode, found.view("S8").tolist())), found.searchsorted(keys)
-
-
-def is_alike(joined: bytes, count: int) -> bool:
-    """Tell whether so many joined texts differ only in their digits and signs."""
-    spellings = joined.translate(_ONE_SPELLING)
-    return spellings == spellings[: len(joined) // count] * count
 
 
 def distinct(keys: Indices, bound: int) -> tuple[Indices, Indices]:

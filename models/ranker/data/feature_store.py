@@ -24,7 +24,7 @@ from skydew.models.ranker.data.survey import survey
 from skydew.models.ranker.logs import log_files, read_logs
 from skydew.models.ranker.logs.files import partition_of
 from skydew.models.ranker.recipe import Inputs
-from skydew.ranking.candidates.times import day_number
+from skydew.ranking.candidates.calendar import day_number
 from skydew.ranking.features.spec import FeatureSpec, Matrix
 from skydew.ranking.kinds import search_kind
 from skydew.ranking.ranker import Ranker

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from skydew.ranking.candidates.calendar import DAY, day_number
 from skydew.ranking.candidates.offers import Offers, PlaceColumn
 from skydew.ranking.candidates.prices import amount, read_rates
-from skydew.ranking.candidates.times import DAY, Times, day_number
+from skydew.ranking.candidates.times import Times
 from skydew.ranking.columns import Column, Indices
 from skydew.ranking.places.asked import km_to_nearest
 from skydew.ranking.request import Query, field_error

@@ -16,8 +16,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from skydew.ranking.candidates.calendar import PLAIN_TIME
 from skydew.ranking.candidates.table import FEATURES
-from skydew.ranking.candidates.times import PLAIN_TIME
 from skydew.ranking.request import Candidate, Leg, Outbound
 
 _VALUE = re.compile(rb'(?<=":)(\s*+)("[^"]*+"|[^{,}\s]++)')

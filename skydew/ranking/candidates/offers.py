@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skydew.answers import Notice
+from skydew.ranking.candidates.calendar import DAY, DAY_COUNT
 from skydew.ranking.candidates.carriers import Carriers
 from skydew.ranking.candidates.prices import read_prices
 from skydew.ranking.candidates.table import CandidateTable
-from skydew.ranking.candidates.times import DAY, LAST_DAY, Times, Zones, in_utc, read_times
+from skydew.ranking.candidates.times import Times, in_utc, read_times
+from skydew.ranking.candidates.zones import Zones
 from skydew.ranking.columns import Column, Indices, factorise
 from skydew.ranking.places.gazetteer import Place, is_known, known_places, place, tidy
 from skydew.ranking.request import Query, field_error
@@ -26,7 +28,7 @@ _OPTIONAL_FIELDS = (
 _LONGEST_LEG = 7 * DAY
 _WIDEST_ZONE_GAP = 26 * 60
 # By day since 1 January 1970, which was a Thursday. The last entry is for an unknown day.
-_WEEKDAY_OF = np.append((np.arange(LAST_DAY + 1) + 3) % 7, 7)
+_WEEKDAY_OF = np.append((np.arange(DAY_COUNT) + 3) % 7, 7)
 
 
 def listing(names: Sequence[str], most: int = 5) -> str:

@@ -1,40 +1,28 @@
 """Columns of times, as minutes since 1970 on an airport's own clock. NaN is missing."""
 
-import math
 import re
 from collections.abc import Callable, Sequence
-from datetime import date, datetime, timedelta
-from functools import cache, lru_cache, partial
+from datetime import datetime
+from functools import partial
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
+from skydew.ranking.candidates.calendar import DAY, DAY_COUNT, PLAIN_TEXT, PLAIN_TIME, plain_minutes, two_digits
 from skydew.ranking.candidates.table import CandidateTable
-from skydew.ranking.columns import Column, Indices, distinct, is_alike, picked
+from skydew.ranking.candidates.zones import EPOCH, MINUTE, SPAN, Zones, offsets_at_local, offsets_at_utc, time_zone
+from skydew.ranking.columns import Column, Indices
 from skydew.ranking.request import field_error
 
-DAY = 1440
-_EPOCH, _MINUTE = datetime(1970, 1, 1), timedelta(minutes=1)
-_EARLIEST, _LATEST = 0, (datetime(2200, 1, 1) - _EPOCH) / _MINUTE
-LAST_DAY = int(_LATEST) // DAY - 1
-# No zone changes its clocks and changes them back within this many minutes.
-_SPAN = 16 * DAY
-_MOST_SPANS = 32
+_END = DAY_COUNT * DAY
 _DATE_LENGTH = 10
-PLAIN_TIME = re.compile(rb"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?")
-_TIME_WITH_OFFSET = re.compile(rb"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)(Z|[+-]\d\d:\d\d)")
-_MICROSECONDS_A_MINUTE = 60e6
-# `ZoneInfo` itself keeps only eight zones, and reads any other from its file again.
-_zone = cache(ZoneInfo)
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_PLAIN_SPELLINGS = [b"0000-00-00%b00:00%b" % (mark, seconds) for mark in (b"T", b" ") for seconds in (b"", b":00")]
+_USUAL_TIME = re.compile(rb"(?P<clock>%b)(?(hour)(?P<fraction>\.0+)?(?P<offset>Z|[+-]\d\d:\d\d)?)" % PLAIN_TIME.pattern)
 
-
-class Zones(NamedTuple):
-    """The time zone of each row: `names[rows]`, empty where unknown."""
-
-    names: list[str]
-    rows: Indices
+_Read = tuple[Column, NDArray[np.bool_] | bool, Column | None]
+"""One field's `local`, `timed` and `stated_utc`."""
 
 
 class Times(NamedTuple):
@@ -54,91 +42,88 @@ class Times(NamedTuple):
         return Times(self.local[index], self.timed[index], self.spans, stated_utc)
 
 
-def day_number(day: date) -> int:
-    """Count the days since 1 January 1970."""
-    return (day - _EPOCH.date()).days
+class _Alike(NamedTuple):
+    """A field whose times are all spelt as its first is."""
+
+    texts: NDArray[np.bytes_]
+    first: re.Match[bytes]
+
+    def clocks(self) -> NDArray[np.bytes_]:
+        """Give the texts without their offsets."""
+        end = self.first.end("clock")
+        return self.texts if end == self.first.end() else self.texts.astype(f"S{end}")
+
+    def offsets(self) -> Column | float:
+        """Read the offsets, as minutes. One that does not exist raises a `ValueError`."""
+        if self.first["offset"] == b"Z":
+            return 0.0
+        sign = self.first.start("offset")
+        hours, minutes = two_digits(self.texts, np.array([sign + 1, sign + 4]))
+        if hours.max() > 23 or minutes.max() > 59:
+            raise ValueError("no such offset")
+        is_west = self.texts.view(np.uint8)[sign :: self.texts.itemsize] == ord("-")
+        return np.where(is_west, -1, 1) * (60.0 * hours + minutes)
 
 
-def _spelt_alike(table: CandidateTable, field: str) -> NDArray[np.bytes_] | None:
-    """Give a field's texts as an array, if they differ only in digits and signs. That is the usual case."""
+def _spelt_alike(table: CandidateTable, field: str) -> _Alike | None:
+    """Give a field's texts if they have a usual spelling, and differ only in their digits and their offsets' signs."""
     written = table.written(field)
-    if isinstance(written, np.ndarray):
-        return written
+    if isinstance(written, np.ndarray):  # The reader has compared them already.
+        first = _USUAL_TIME.fullmatch(written[0])
+        return first and _Alike(written, first)
     try:
         joined = "\0".join([*table.values(field), ""]).encode("ascii")
     except (TypeError, UnicodeError):
         return None
     width = joined.index(0) + 1
-    is_even = len(joined) == width * table.count
-    return np.frombuffer(joined, f"S{width}") if is_even and is_alike(joined, table.count) else None
-
-
-def _minutes(texts: NDArray[np.bytes_]) -> Column:
-    """Read times without offsets. One that does not exist raises a `ValueError`."""
-    return texts.astype("datetime64[us]").view(np.int64) / _MICROSECONDS_A_MINUTE
-
-
-def _stated_offsets(texts: NDArray[np.bytes_], start: int) -> Column:
-    """Read the offsets such as +05:30 that begin at `start`, as minutes."""
-    letters = texts.view(np.uint8).reshape(len(texts), -1).T[start:]
-    digits = letters[[1, 2, 4, 5]] - float(ord("0"))
-    hours, minutes = 10 * digits[0::2] + digits[1::2]
-    if hours.max() > 23 or minutes.max() > 59:
-        raise ValueError("no such offset")
-    return np.asarray(np.where(letters[0] == ord("-"), -1, 1) * (60 * hours + minutes))
-
-
-def _on_airport_clocks(utc: Column, as_written: Column, zones: Zones) -> Column:
-    """Convert times from UTC. One whose zone is unknown stays as it was written."""
-    first, last = int(utc.min()) - DAY, int(utc.max()) + DAY
-    if first < _EARLIEST or last >= _LATEST:
-        raise ValueError("too near the end of the calendar")
-    offsets = np.array([_steady_offset(name, first // _SPAN, last // _SPAN) for name in zones.names])[zones.rows]
-    (rows,) = np.isnan(offsets).nonzero()
-    names = picked(zones.names, zones.rows[rows].tolist())
-    offsets[rows] = list(map(_offset_at_utc, names, utc[rows].tolist()))
-    return np.where(np.isnan(offsets), as_written, utc + offsets)
-
-
-def _read_alike(
-    texts: NDArray[np.bytes_] | None, zones: Callable[[], Zones]
-) -> tuple[Column, bool, Column | None] | None:
-    """Give `local`, `timed` and `stated_utc` of times that share a usual spelling, and are all valid. Else give None."""
-    if texts is None:
+    if len(joined) != width * table.count or not (first := _USUAL_TIME.fullmatch(joined[: width - 1])):
         return None
+    spellings = bytearray(joined.translate(_DIGITS_AS_ZERO))
+    if first["offset"]:
+        signs = slice(first.start("offset"), None, width)
+        spellings[signs] = spellings[signs].replace(b"+", b"-")
+    # JavaScript writes milliseconds, which a timetable never has.
+    has_fractions = first["fraction"] and joined.count(first["fraction"]) < table.count
+    is_alike = spellings == spellings[:width] * table.count and not has_fractions
+    return _Alike(np.frombuffer(joined, f"S{width}"), first) if is_alike else None
+
+
+def _read_alike(fields: dict[int, _Alike], zones: Callable[[int], Zones]) -> dict[int, _Read]:
+    """Read such fields together, because a call of NumPy costs more than its work. Give none if a time is invalid."""
+    read: dict[int, _Read] = {}
     try:
-        if plain := PLAIN_TIME.fullmatch(texts[0]):
-            return _minutes(texts), bool(plain[1]), None
-        if spelling := _TIME_WITH_OFFSET.fullmatch(texts[0]):
-            written = _minutes(texts.astype(f"S{spelling.end(1)}"))
-            utc = written if spelling[2] == b"Z" else written - _stated_offsets(texts, spelling.end(1))
-            return _on_airport_clocks(utc, written, zones()), True, utc
+        clocks = plain_minutes(np.array([each.clocks() for each in fields.values()], PLAIN_TEXT))
+        for (index, alike), written in zip(fields.items(), clocks, strict=True):
+            if not alike.first["offset"]:
+                read[index] = written, bool(alike.first["hour"]), None
+                continue
+            utc = written - alike.offsets()
+            local = utc + offsets_at_utc(utc, zones(index))
+            # Where the airport's zone is unknown, the clock stays as it was written.
+            read[index] = np.where(np.isnan(local), written, local), True, utc
     except ValueError:
-        return None
-    return None
+        return {}
+    return read
 
 
 def _read_plain(texts: list[str], local: Column, is_timed: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Fill in the times that are plainly spelt, all at once, and mark the rows that are left to read."""
     try:
+        # One more letter than a plain time has, to tell it from a longer one.
         strings = np.fromiter(texts, "S20", len(texts))
-        letters = strings.view(np.uint8).reshape(-1, 20)
-        dated = (letters[:, 4] == ord("-")) & (letters[:, 7] == ord("-"))
-        to_minutes = (letters[:, 15] != 0) & (letters[:, 16] == 0)
-        to_seconds = (letters[:, 16] == ord(":")) & (letters[:, 19] == 0)
-        timed = dated & (letters[:, 13] == ord(":")) & (to_minutes | to_seconds)
-        plain = timed | (dated & (letters[:, 10] == 0))
-        local[plain] = strings[plain].astype("datetime64[s]").view(np.int64) / 60
+        spellings = np.frombuffer(strings.tobytes().translate(_DIGITS_AS_ZERO), "S20")
+        timed = np.logical_or.reduce([spellings == each for each in _PLAIN_SPELLINGS])
+        plain = timed | (spellings == b"0000-00-00")
+        if plain.any():
+            local[plain] = plain_minutes(strings[plain].astype(PLAIN_TEXT))
     except ValueError:
         return np.array([bool(text) for text in texts])
     is_timed[:] = timed
-    return np.asarray(~plain & (letters[:, 0] != 0))
+    return np.asarray(~plain & (spellings != b""))
 
 
-def _read_mixed(
-    texts: list[str], zones: Zones, field: Callable[[int], str]
-) -> tuple[Column, NDArray[np.bool_], Column]:
-    """Read a column whose times have any ISO 8601 spellings, or are missing. Give `local`, `timed` and `stated_utc`."""
+def _read_mixed(texts: list[str], zones: Zones, field: Callable[[int], str]) -> _Read:
+    """Read a field whose times have any ISO 8601 spellings, or are missing."""
     local, stated_utc = np.full((2, len(texts)), np.nan)
     timed = np.zeros(len(texts), np.bool_)
     for row in np.flatnonzero(_read_plain(texts, local, timed)).tolist():
@@ -149,81 +134,43 @@ def _read_mixed(
             if moment.tzinfo is not None:
                 stated_utc[row] = moment.timestamp() / 60
                 if zone := zones.names[zones.rows[row]]:
-                    moment = moment.astimezone(_zone(zone))
+                    moment = moment.astimezone(time_zone(zone))
         except (ValueError, OverflowError) as error:
             raise field_error(field(row), f"{texts[row]!r} is not a date or time such as 2027-01-07T08:20") from error
-        local[row] = (moment.replace(tzinfo=None) - _EPOCH) / _MINUTE
+        local[row] = (moment.replace(tzinfo=None) - EPOCH) / MINUTE
         timed[row] = len(text) > _DATE_LENGTH
     return local, timed, stated_utc
 
 
 def read_times(table: CandidateTable, fields: Sequence[str], zones: Callable[[int], Zones]) -> Times:
     """Read fields of ISO 8601 texts, of which empty ones are missing. `zones` gives those of a field, by its index."""
+    stated = {index: field for index, field in enumerate(fields) if field in table}
+    alike = {index: found for index, field in stated.items() if (found := _spelt_alike(table, field))}
+    read = _read_alike(alike, zones) if alike else {}
     shape = len(fields), table.count
     local, timed, stated_utc = np.empty(shape), np.zeros(shape, np.bool_), None
     local.fill(np.nan)
-    for index, field in enumerate(fields):
-        if field not in table:
-            continue
-        own_zones = partial(zones, index)
-        local[index], timed[index], utc = _read_alike(_spelt_alike(table, field), own_zones) or _read_mixed(
-            [text or "" for text in table.values(field)], own_zones(), partial(table.path, field=field)
-        )
+    for index, field in stated.items():
+        if index not in read:
+            texts = [text or "" for text in table.values(field)]
+            read[index] = _read_mixed(texts, zones(index), partial(table.path, field=field))
+        local[index], timed[index], utc = read[index]
         if utc is not None:
             stated_utc = np.full(shape, np.nan) if stated_utc is None else stated_utc
             stated_utc[index] = utc
-    first, last = np.fmin.reduce(local, axis=None, initial=_LATEST), np.fmax.reduce(local, axis=None, initial=_EARLIEST)
-    if first < _EARLIEST or last >= _LATEST:
-        index, row = np.argwhere((local < _EARLIEST) | (local >= _LATEST))[0].tolist()
+    first, last = np.fmin.reduce(local, axis=None, initial=_END), np.fmax.reduce(local, axis=None, initial=0)
+    if first < 0 or last >= _END:
+        index, row = np.argwhere((local < 0) | (local >= _END))[0].tolist()
         text = table.values(fields[index])[row]
         raise field_error(table.path(row, fields[index]), f"{text!r} is not between the years 1970 and 2199")
-    return Times(local, timed, (int(first) // _SPAN, int(last) // _SPAN), stated_utc)
-
-
-def _offset(zone: str, local: float) -> float:
-    return (_zone(zone).utcoffset(_EPOCH + local * _MINUTE) or timedelta()) / _MINUTE
-
-
-def _offset_at_utc(zone: str, utc: float) -> float:
-    """Give a zone's offset at one moment, or NaN if the zone is unknown."""
-    if not zone:
-        return math.nan
-    return (datetime.fromtimestamp(utc * 60, _zone(zone)).utcoffset() or timedelta()).total_seconds() / 60
-
-
-@lru_cache(maxsize=1 << 14)
-def _steady_offset(zone: str, first: int, last: int) -> float:
-    """Give a zone's offset in the spans from `first` to `last`, or NaN if it is unknown or may change in them."""
-    if not zone or last - first > _MOST_SPANS:
-        return np.nan
-    offsets = {_offset(zone, span * _SPAN) for span in range(first, last + 2)}
-    return offsets.pop() if len(offsets) == 1 else np.nan
-
-
-def _changing_offsets(local: Column, zones: Zones) -> Column:
-    """Find each time's offset from UTC: span by span, and time by time in a span where the clocks change."""
-    names, count = zones.names, len(zones.names)
-    spans = (local / _SPAN).astype(np.intp)
-    keys, inverse = distinct(spans * count + zones.rows, (spans.max() + 1) * count)
-    offsets = np.array([_steady_offset(names[key % count], key // count, key // count) for key in keys.tolist()])
-    offsets = offsets[inverse]
-    for row in np.flatnonzero(np.isnan(offsets)).tolist():
-        if name := names[zones.rows[row]]:
-            offsets[row] = _offset(name, float(local[row]))
-    return offsets
+    return Times(local, timed, (int(first) // SPAN, int(last) // SPAN), stated_utc)
 
 
 def in_utc(times: Times, zones: Zones, rows: Indices | slice) -> Column:
     """Convert the given rows, which all have a date, to UTC. A time whose zone is unknown becomes NaN."""
-    local, zone = times.local[rows], zones.rows[rows]
-    first, last = times.spans
-    steady = [_steady_offset(name, first, last) for name in zones.names]
-    offsets = np.array(steady)[zone]
-    if math.isnan(sum(steady)):
-        changing = np.isnan(offsets)
-        if changing.any():
-            offsets[changing] = _changing_offsets(local[changing], Zones(zones.names, zone[changing]))
+    local = times.local[rows]
+    utc = local - offsets_at_local(local, Zones(zones.names, zones.rows[rows]), times.spans)
     if times.stated_utc is None:
-        return np.asarray(local - offsets)
+        return np.asarray(utc)
     stated = times.stated_utc[rows]
-    return np.where(np.isnan(stated), local - offsets, stated)
+    return np.where(np.isnan(stated), utc, stated)

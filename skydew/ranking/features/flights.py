@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skydew.ranking.candidates.calendar import DAY, day_number
 from skydew.ranking.candidates.carriers import Carriers, first_sellers, seller_changes
 from skydew.ranking.candidates.offers import Offers
 from skydew.ranking.candidates.prices import amount
 from skydew.ranking.candidates.shortlist import Shortlist
-from skydew.ranking.candidates.times import DAY, day_number
 from skydew.ranking.columns import Column, Indices, distinct
 from skydew.ranking.places.gazetteer import distance_km, place, tidy
 

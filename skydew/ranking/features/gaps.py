@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skydew.bundle import MISSING_BIN, Histogram
+from skydew.ranking.candidates.calendar import DAY
 from skydew.ranking.candidates.offers import Legs, Offers
 from skydew.ranking.candidates.shortlist import Shortlist
-from skydew.ranking.candidates.times import DAY
 from skydew.ranking.columns import Column, Indices
 from skydew.ranking.features.extras import given_extras
 from skydew.ranking.features.flights import hour_columns, routes_of

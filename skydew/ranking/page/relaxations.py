@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from msgspec import to_builtins
 
+from skydew.ranking.candidates.calendar import DAY
 from skydew.ranking.candidates.constraints import BITS, IMPOSSIBLE, WEEKDAYS, minutes_outside, place_ends, unmet_names
 from skydew.ranking.candidates.offers import Offers
 from skydew.ranking.candidates.shortlist import Shortlist
-from skydew.ranking.candidates.times import DAY
 from skydew.ranking.columns import Indices
 from skydew.ranking.places.asked import AskedPlaces
 from skydew.ranking.places.gazetteer import tidy
