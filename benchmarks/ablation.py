@@ -4,10 +4,12 @@ The service has no such switches. Its processes are started with a `sitecustomiz
 that all variants run in the same warm processes. The flood needs wrk.
 """
 
+import json
 import os
 import signal
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,14 +17,10 @@ from pathlib import Path
 import typer
 
 from benchmarks.fronts import empty_the_graph, flood, small_tile
-from benchmarks.harness import (
-    Server,
-    copied_models,
-    serving,
-    summary,
-)
+from benchmarks.harness import Server, copied_models, serving, summary
 from skydew.loadtest import runner
 from skydew.loadtest.scenarios import LoadPlan
+from skydew.machine import describe_machine
 
 app = typer.Typer()
 
@@ -105,6 +103,24 @@ def flooded(connections: int = 500, seconds: int = 4, patch: list[str] | None = 
         (tile := models / "tile.jpg").write_bytes(small_tile())
         with _switchable(models) as (server, switch):
             _in_turn(switch, _FLOOD, patch, lambda: f"{flood(server, tile, connections, seconds):.0f} good a second")
+
+
+@app.command()
+def record(output: Path, tiles: Path | None = None, rate: float = 20, seconds: float = 8) -> None:
+    """Write how long tasks take on one core under the mixed load, for `tests/service/test_recorded_load.py`."""
+    plan = LoadPlan.of("mixed", rate, 2 * rate, seconds)
+    taken = defaultdict[str, list[float]](list)
+    with copied_models() as models, _switchable(models) as (server, switch):
+        described = json.loads(server.ask("/models")[1])
+        for size, room in (("standard", "math.inf"), ("light", "0")):
+            switch(f"policy.SECOND_CORE_LOAD=-1;policy.SIZE_ROOM={room}")
+            for sample in runner.run(server.url, plan, tiles).samples:
+                if sample.answered:
+                    computed = sum(sample.stages[stage] for stage in ("decode", "infer", "encode"))
+                    taken[size if sample.endpoint == "detect" else "ranking"].append(round(computed, 1))
+    warm_up = described["detector"]["warm_up_ms_by_size"] | {"ranking": described["ranker"]["warm_up_ms"]}
+    recording = {"machine": describe_machine(), "load": str(plan), "warm_up_ms": warm_up, "taken_ms": taken}
+    output.write_text(json.dumps(recording) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Starting servers on loopback, and measuring processes."""
 
 import http.client
-import json
 import os
 import shutil
 import socket
@@ -22,7 +21,7 @@ import numpy as np
 import psutil
 import simplejpeg
 
-from skydew.bundle import MANIFEST_FILE, Size, default_folder
+from skydew.bundle import Size, default_folder
 from skydew.cores import usable_cores
 from skydew.detection.detector import Detector
 from skydew.loadtest import payloads
@@ -112,16 +111,6 @@ def repeating(action: Callable[[], _Seen], pause: float = 0) -> Iterator[list[_S
 def copied_models(folder: Path | None = None) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
         yield shutil.copytree(folder or default_folder(), Path(scratch, "models"))
-
-
-def rescale_detector(models: Path, sides: float, sizes: Sequence[str] = ("standard", "light")) -> None:
-    """Scale each side of the students' input, so that their graphs take more or less time."""
-    path = models / "detector" / MANIFEST_FILE
-    manifest = json.loads(path.read_text(encoding="utf-8"))
-    for size in sizes:
-        student = manifest if size == "standard" else manifest[size]
-        student["preprocessing"]["input_scale"] *= sides
-    path.write_text(json.dumps(manifest), encoding="utf-8")
 
 
 def large_requests(tiles: Path | None) -> dict[str, bytes]:

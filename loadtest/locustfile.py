@@ -119,7 +119,7 @@ class OpenLoopUser(User):
             with gevent.Timeout(_TIMEOUT_SECONDS, TimeoutError):
                 with client.post(path, bodies[payload], {"Content-Type": media_type}) as response:
                     answer = response.read()
-                status, timing = response.status_code, response.get("server-timing", "")
+                status, timing = response.status_code, str(response.get("server-timing", ""))
             fault = f"HTTP {status}"
         except Exception as error:  # Whatever went wrong, the request was not good.
             fault = type(error).__name__

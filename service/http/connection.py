@@ -53,8 +53,6 @@ class Connection(HttpToolsProtocol):
         # Given no data, uvicorn only stops its keep-alive timer.
         super().data_received(b"")
         self._header_bytes += len(data)
-        if not self._unanswered and self._stall_timer is None:
-            self._expect_progress()
         while data:
             try:
                 self.parser.feed_data(data)
@@ -69,6 +67,8 @@ class Connection(HttpToolsProtocol):
                 return
         if self._header_bytes > MAX_HEADER_BYTES:
             self._refuse(_too_large())
+        elif not self._unanswered and self._stall_timer is None:
+            self._expect_progress()
 
     def on_message_begin(self) -> None:
         self._in_message = True

@@ -13,6 +13,7 @@ from skydew.service.scheduling.refusals import RefusalThrottle
 from skydew.service.scheduling.ticket import Ticket
 
 ALONE = Elsewhere()
+BESIDE_AN_IDLE_FRONT = Elsewhere(idle_workers=1, workers=1)
 
 
 def tile(now=0.0, allowed=0.03, costs=(0.008,), unread=0.0, pace=None):
@@ -93,6 +94,77 @@ def test_large_work_waits_for_memory_and_keeps_bodies_from_taking_it():
     assert (started(policy, 9, room), policy.reserved_memory) == (tasks[:1], 70)
     policy.finish(tasks[0], 10)
     assert started(policy, 10, room) == tasks[1:2]
+
+
+def on_two_cores(now=0.0, pace=None):
+    ticket = tile(now)
+    ticket.pace_on_two_cores = pace or Pace()
+    return ticket
+
+
+def ranking(now=0.0, cost=0.002, unread=0.0):
+    ticket = tile(now, costs=[cost], unread=unread)
+    ticket.holds_interpreter = True
+    return ticket
+
+
+def start_one(ticket, policy=None, now=0.0, elsewhere=BESIDE_AN_IDLE_FRONT):
+    policy = policy or Policy(1, 100)
+    admitted(policy, ticket, now=now, elsewhere=elsewhere)
+    assert policy.start_next(now, elsewhere) is ticket
+    return ticket
+
+
+def test_a_waiting_tile_goes_ahead_of_a_ranking_unless_that_has_used_up_its_time_to_spare():
+    policy, first = Policy(1, 100), tile()
+    start_one(first, policy, elsewhere=ALONE)
+    old, recent, late_comer = ranking(0), ranking(0.005), tile(0.007)
+    admitted(policy, old, recent, late_comer, now=0.007)
+    order = [first]
+    for _ in range(3):
+        policy.finish(order[-1], 0.008, succeeded=False)
+        order += started(policy, 0.008)
+    assert order[1:] == [old, late_comer, recent]
+
+
+@pytest.mark.parametrize(
+    ("elsewhere", "cores"),
+    [
+        (BESIDE_AN_IDLE_FRONT, 2),
+        (ALONE, 1),
+        (BESIDE_AN_IDLE_FRONT._replace(idle_workers=0), 1),
+        (BESIDE_AN_IDLE_FRONT._replace(running_bulk=True), 1),
+        (BESIDE_AN_IDLE_FRONT._replace(load=1.5), 1),
+    ],
+)
+def test_a_tile_gets_a_second_core_only_if_nothing_else_wants_it(elsewhere, cores):
+    assert start_one(on_two_cores(), elsewhere=elsewhere).cores == cores
+    assert start_one(tile(), elsewhere=elsewhere).cores == 1
+
+
+def test_a_second_core_that_was_no_quicker_is_left_alone_and_later_tried_again():
+    """Another program may be keeping that core busy."""
+    pace = Pace()
+    pace.record(0, 0.008, 0.012)
+    assert [start_one(on_two_cores(now, pace), now=now).cores for now in (1, 9)] == [1, 2]
+
+
+def test_only_a_short_ranking_in_an_idle_process_runs_on_the_event_loop():
+    busy = Policy(2, 100)
+    start_one(tile(), busy)
+    assert start_one(ranking()).is_on_loop
+    assert not start_one(ranking(), busy).is_on_loop
+    assert not start_one(ranking(cost=0.02)).is_on_loop
+    assert not start_one(ranking(unread=0.004)).is_on_loop
+    assert not start_one(ranking(), elsewhere=BESIDE_AN_IDLE_FRONT._replace(load=1.9)).is_on_loop
+    assert not start_one(tile(costs=[0.002])).is_on_loop
+
+
+def test_what_light_tasks_waited_is_not_multiplied_for_a_standard_one():
+    pace = Pace()
+    for taken in [0.005] * 7 + [0.010] * 3:
+        pace.record(0, 0.005, taken)
+    assert (pace.usual(0, 0.015), pace.longer(0, 0.015)) == pytest.approx((0.015, 0.020))
 
 
 def simulate(rate, costs, slowness=lambda now: 1, seconds=60):
