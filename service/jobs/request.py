@@ -31,7 +31,7 @@ class JobOptions(StrictModel):
     """Files, folders or URLs that `SKYDEW_JOB_SOURCES` lists. Leave it out when the body is an image."""
     format: Format = Field("json", examples=["geojson"])
     """Of the result."""
-    output_crs: str | None = Field(None, pattern=r"^\w{1,16}(:\w{1,20})?$", examples=["native"])
+    output_crs: str | None = Field(None, pattern=r"^[A-Za-z0-9_]{1,16}(:[A-Za-z0-9_]{1,20})?$", examples=["native"])
     """For gpkg, fgb, parquet and csv: `native`, or a code such as EPSG:32631."""
     aoi: dict[str, Any] | str | None = Field(None, examples=["/imagery/city.gpkg"])
     """Search only these polygons: GeoJSON, or a file among the listed sources."""
@@ -39,9 +39,10 @@ class JobOptions(StrictModel):
     """Give these polygons with their counts, in place of the objects."""
     mosaic: bool | None = Field(None, examples=[False])
     """True makes one map of all the images, and false searches each alone. By default, what overlaps counts once."""
-    name: str | None = Field(None, pattern=r"^[^\x00-\x1f]{1,200}$", examples=["scene.tif"])
+    name: str | None = Field(None, max_length=200, pattern=r"^[^\x00-\x1f]+$", examples=["scene.tif"])
     """What the result calls an uploaded image."""
-    tag: str | None = Field(None, pattern=r"^[\w.:-]{1,100}$", examples=["survey-17"])
+    # The length is not in the pattern, because a counted `\w` compiles to 10 MB in each process.
+    tag: str | None = Field(None, max_length=100, pattern=r"^[\w.:-]+$", examples=["survey-17"])
     """Your own name for the job. Its status has it, so `GET /jobs` finds the job if the answer to this call is lost."""
     model: str | None = Field(None, examples=["detector"])
     """One of `/models`. By default, the detector with the largest share."""
