@@ -3,12 +3,15 @@
 A code such as DFW names both a city and one of its airports. In a query it means the city, and on an offer the airport.
 """
 
+import csv
+import sys
+from collections.abc import Iterator
 from functools import cache, lru_cache
+from importlib.resources import files
 from math import asin, cos, nan, radians, sin, sqrt
+from operator import itemgetter
 from typing import NamedTuple
 from unicodedata import normalize
-
-import airportsdata
 
 from skydew.ranking.places.continents import CONTINENTS, continents_of
 
@@ -46,8 +49,17 @@ class Place(NamedTuple):
     """Its time zone; empty for an unknown place."""
 
 
+def _read(table: str, *columns: str) -> Iterator[tuple[str, ...]]:
+    """Read a table of `airportsdata` by rows. Its own loader holds them all, in memory that is never given back."""
+    with files("airportsdata").joinpath(table).open(encoding="utf-8") as file:
+        rows = csv.reader(file)
+        yield from map(itemgetter(*map(next(rows).index, columns)), rows)
+
+
 def _cities() -> dict[str, list[str]]:
-    cities = {code: list(city["airports"]) for code, city in airportsdata.load_iata_macs().items()}
+    cities: dict[str, list[str]] = {}
+    for city, airport in _read("iata_macs.csv", "City Code", "Airport Code"):
+        cities.setdefault(city, []).append(airport)
     for entry in _ALSO_IN_CITY.split():
         cities.setdefault(entry[:3], []).extend(entry[4:].split(","))
     return cities
@@ -57,10 +69,12 @@ def _cities() -> dict[str, list[str]]:
 def known_places() -> dict[str, Place]:
     """Load every airport and city, by its code."""
     places = {}
-    for code, each in airportsdata.load("IATA").items():
-        continents = continents_of(each["country"], each["tz"])
-        names = frozenset([code, each["country"], _TERRITORIES.get(each["tz"], code), *continents])
-        places[code] = Place(code, names, each["lat"], each["lon"], each["country"], each["tz"])
+    for code, latitude, longitude, *shared in _read("airports.csv", "iata", "lat", "lon", "country", "tz"):
+        if not code:
+            continue
+        country, zone = map(sys.intern, shared)
+        names = frozenset([code, country, _TERRITORIES.get(zone, code), *continents_of(country, zone)])
+        places[code] = Place(code, names, float(latitude), float(longitude), country, zone)
     for city, listed in _cities().items():
         members = [code for code in listed if code in places]
         for code in members:
