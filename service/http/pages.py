@@ -61,7 +61,7 @@ def _named_places() -> bytes:
     """Compress what the playground shows of each code: its title, its city and its time zone."""
     places = {
         code: {"title": each.title, "city": each.city, "zone": place(code).zone}
-        for code, each in directory().by_code.items()
+        for code, each in directory().by_code.starting_with("")
     }
     return gzip.compress(msgspec.json.encode(places), 6)
 

@@ -3,7 +3,6 @@
 import asyncio
 import socket
 
-from skydew.ranking.places.directory import directory
 from skydew.service.gauges import Gauges
 from skydew.service.http.app import App
 from skydew.service.http.cors import with_cors
@@ -23,7 +22,6 @@ class Front:
     """Puts a front's parts together, and starts and stops them."""
 
     def __init__(self, setup: Setup, gauges: Gauges, pipeline: Pipeline, log: JsonLog) -> None:
-        directory()  # Loads the names of places, or the first search with one would hold up every other request.
         self._listener = socket.socket(fileno=setup.listener)
         self._recorder = Recorder(setup.settings, gauges, socket.socket(fileno=setup.supervisor), log)
         bulk = BulkClient(socket.socket(fileno=setup.bulk), self._recorder)

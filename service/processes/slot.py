@@ -26,10 +26,7 @@ ATTEMPTS = 3
 """A start, a bundle or a job is given up once this many children in a row were lost over it."""
 
 _log = logging.getLogger(__name__)
-_CHILD_PROGRAM = (
-    "from skydew.allocator import collect_rarely; collect_rarely(); "
-    "from skydew.service.processes.child import main; main()"
-)
+_CHILD_PROGRAM = "from skydew.service.processes.entry import main; main()"
 _POLL_SECONDS = 0.05
 # Without a heartbeat for this long, a child has hung. A long call into a library can hold the interpreter, and at a
 # low priority that call also waits for every busier one.
@@ -60,7 +57,6 @@ class ChildProcess:
         with inbox, open(os.dup(STANDARD_ERROR), "wb") as log:  # noqa: PTH123
             setup = setup._replace(inbox=inbox.fileno(), log=log.fileno())
             self._process = subprocess.Popen(
-                # The role is on the command line only for `ps` to show.
                 [sys.executable, "-P", "-c", _CHILD_PROGRAM, setup.role],
                 stdin=subprocess.PIPE,
                 stderr=subprocess.PIPE,

@@ -4,17 +4,20 @@ That table says how well each airport is connected, and so tells London from Lon
 """
 
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.resources import files
+from itertools import count
 from operator import itemgetter
 from typing import Literal, NamedTuple
 from unicodedata import normalize
 
+import msgspec
+
 from skydew.ranking.places.continents import CONTINENTS
 from skydew.ranking.places.gazetteer import airport_only, known_places, known_regions, place
+from skydew.ranking.places.packed import PackedList, PackedTable
 from skydew.ranking.places.regions import COUNTRY_NAMES, REGIONS
 
 _COLUMNS = (
@@ -70,6 +73,9 @@ class NamedPlace(NamedTuple):
         return any(not codes.isdisjoint(place(code).names) for code in other.codes)
 
 
+_PLACE_DECODER = msgspec.msgpack.Decoder(NamedPlace)
+
+
 class _Row(NamedTuple):
     """A city or an airport of the table."""
 
@@ -94,8 +100,7 @@ class _Row(NamedTuple):
         city = self.city_names.partition("=")[0]
         # A row that is both a city and its airport has the airport's name.
         name = (city if kind == "city" and "A" in self.types else self.name).partition(",")[0].strip('"')
-        where = self.country, self.state, self.state_code, city
-        return NamedPlace(kind, name, codes, traffic, *map(sys.intern, where))
+        return NamedPlace(kind, name, codes, traffic, self.country, self.state, self.state_code, city)
 
 
 def plain(name: str) -> str:
@@ -129,19 +134,16 @@ def _city_codes(code: str, airports: list[NamedPlace]) -> tuple[str, ...]:
     return (*own, *(each.codes[0] for each in served))
 
 
-class Directory:
-    """The places that each plain name may mean, in three indices from the surest to the least sure."""
+class _Draft:
+    """The indices of a `Directory`, as they are collected from the table."""
 
     def __init__(self) -> None:
         self.names: dict[str, list[NamedPlace]] = {}
-        """The English and the official names of regions, and of the places that have scheduled flights."""
         self.foreign_names: dict[str, list[NamedPlace]] = {}
         self.minor_names: dict[str, list[NamedPlace]] = {}
-        """The names of the places that have no scheduled flights."""
         self.airports_by_word: dict[str, list[NamedPlace]] = {}
         self.airports: dict[str, NamedPlace] = {}
         self.by_code: dict[str, NamedPlace] = {}
-        """What each code means in a query, where a city comes before its airport of the same code."""
         self.countries: dict[str, str] = {}
 
         cities = []
@@ -226,7 +228,42 @@ class Directory:
                 self.by_code[codes[0]] = region
 
 
+class Directory:
+    """The places that each plain name may mean, in three indices from the surest to the least sure.
+
+    Every front holds one, so it is packed: the indices hold places by number, and a place is made when first needed.
+    """
+
+    def __init__(self, draft: _Draft) -> None:
+        numbers: dict[NamedPlace, int] = defaultdict(count().__next__)
+
+        def by_name(index: dict[str, list[NamedPlace]]) -> PackedTable[list[NamedPlace]]:
+            numbered = {name: [numbers[each] for each in places] for name, places in index.items()}
+            return PackedTable(numbered, lambda found: list(map(self._place, found)))
+
+        def by_code(index: dict[str, NamedPlace]) -> PackedTable[NamedPlace]:
+            return PackedTable({code: numbers[each] for code, each in index.items()}, self._place)
+
+        self.names = by_name(draft.names)
+        """The English and the official names of regions, and of the places that have scheduled flights."""
+        self.foreign_names = by_name(draft.foreign_names)
+        self.minor_names = by_name(draft.minor_names)
+        """The names of the places that have no scheduled flights."""
+        self.airports_by_word = by_name(draft.airports_by_word)
+        self.airports = by_code(draft.airports)
+        self.by_code = by_code(draft.by_code)
+        """What each code means in a query, where a city comes before its airport of the same code."""
+        self.countries = PackedTable(draft.countries, str)
+        self._packed_places = PackedList(list(map(msgspec.msgpack.encode, numbers)))
+        self._places: dict[int, NamedPlace] = {}
+
+    def _place(self, number: int) -> NamedPlace:
+        if number not in self._places:
+            self._places[number] = _PLACE_DECODER.decode(self._packed_places[number])
+        return self._places[number]
+
+
 @cache
 def directory() -> Directory:
     """Load the directory. That takes a moment, so a query that holds only codes does without it."""
-    return Directory()
+    return Directory(_Draft())

@@ -1,9 +1,8 @@
 """What a query's places mean: codes, or names such as `Crete`, `Haneda` and `Paris, Texas`."""
 
 import re
-from bisect import bisect_left
-from functools import cache, lru_cache
-from itertools import islice, takewhile
+from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from skydew.ranking.places.directory import NamedPlace, directory, plain, without_airport_words
@@ -169,17 +168,11 @@ def read_places(text: str) -> tuple[Reading, ...]:
     return tuple(readings) or (Reading(text, ()),)
 
 
-@cache
-def _sorted_names() -> list[str]:
-    return sorted(directory().names)
-
-
 def suggestions(text: str) -> list[str]:
     """List the titles of the busiest places whose names start with a text."""
-    start, names = plain(text), _sorted_names()
+    start = plain(text)
     if not start:
         return []
-    following = islice(names, first := bisect_left(names, start), first + _SEARCHED_NAMES)
-    fitting = takewhile(lambda name: name.startswith(start), following)
-    found = [(name != start, -each.traffic, each) for name in fitting for each in _distinct(directory().names[name])]
+    fitting = islice(directory().names.starting_with(start), _SEARCHED_NAMES)
+    found = [(name != start, -each.traffic, each) for name, places in fitting for each in _distinct(places)]
     return list(dict.fromkeys(each.title for *_, each in sorted(found)))[:_MOST_SUGGESTIONS]
