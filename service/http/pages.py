@@ -11,7 +11,6 @@ import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
 
 from skydew.detection.sample import sample_tile
@@ -30,6 +29,7 @@ from skydew.service.processes.messages import GetMetrics, GetObjective
 
 _STATIC = Path(__file__).parents[1] / "static"
 _SWAGGER_UI = {"swagger-ui-bundle.js": "text/javascript", "swagger-ui.css": "text/css"}
+_PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 _OWN_ORIGIN_ONLY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:"}
 
 
@@ -111,7 +111,7 @@ def create_pages(pipeline: Pipeline, recorder: Recorder, jobs: Jobs | None) -> F
     async def prometheus_metrics(request: Request) -> Response:
         """Give the metrics for Prometheus. If the service has a key, only a request with it gets those of feedback."""
         text = await recorder.ask_monitor(GetMetrics(with_feedback=request.state.is_trusted))
-        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(text, media_type=_PROMETHEUS_TEXT)
 
     @app.get("/slo", responses=problem_responses(401))
     async def objective() -> dict[str, Any]:

@@ -19,7 +19,6 @@ from skydew.detection.imagery.source import ArraySource
 from skydew.detection.objects.geometry import box_corners
 from skydew.detection.outputs import geojson
 from skydew.detection.outputs.layers import object_rows
-from skydew.detection.outputs.picture import drawn
 from skydew.detection.results import ImageResult
 from skydew.errors import InvalidValueError, SkydewError
 
@@ -102,6 +101,9 @@ class PlacedResult(ImageResult, dict=True):
 
     def _repr_png_(self) -> bytes:
         """Give what Jupyter shows."""
+        # It brings the library of fonts, which the service is spared.
+        from skydew.detection.outputs.picture import drawn
+
         with self._open_again() as image:
             picture = drawn(image, self, _SHOWN_SIDE)
         picture.save(buffer := io.BytesIO(), "PNG")
