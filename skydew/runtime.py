@@ -44,9 +44,12 @@ def session_options(threads: int = 1) -> onnxruntime.SessionOptions:
 
 def _open(graph: bytes, providers: list[Any], threads: int = 1) -> onnxruntime.InferenceSession:
     try:
-        return onnxruntime.InferenceSession(graph, session_options(threads), providers, enable_fallback=False)
+        session = onnxruntime.InferenceSession(graph, session_options(threads), providers, enable_fallback=False)
     except Exception as error:  # Its exceptions share no other base.
         raise BundleError(f"ONNX Runtime cannot load the graph: {error}") from error
+    # Beside its own copy, it keeps the file's bytes, only to open them again on other providers.
+    session._model_bytes = None
+    return session
 
 
 def _run_on_cuda(session: onnxruntime.InferenceSession, inputs: Inputs) -> list[NDArray[np.float32]]:

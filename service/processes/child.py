@@ -105,6 +105,9 @@ class Child:
         except Exception as error:  # Whatever a bundle does, the old one must keep serving.
             _log.exception("a bundle failed to load")
             return repr(error)
+        handles_jobs = self._setup.settings.jobs and self._setup.role != "front"
+        if not handles_jobs:
+            model.drop_graph_files()
         self._loaded[message.key] = model
         return ModelInfo(model.label, model.endpoint, model.describe(), dict(model.watched))
 

@@ -90,6 +90,10 @@ class ServedModel(ABC):
                 graph.open_on_two_cores(self.bundle.graphs(size))
             self.pace_on_two_cores = Pace()
 
+    def drop_graph_files(self) -> None:
+        """Free the bundle's files, in a process that will open no more graphs from them."""
+        self.bundle = Bundle(self.manifest, {})
+
     def deployed(self, routing: Routing, place_groups: Mapping[str, Sequence[str]]) -> Self:
         """Give the model to serve under this `routing.toml` and `places.toml`. One that uses them returns a copy."""
         return self

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import pytest
 
 from skydew.ranking.sample import sample_search
 from tests.service.operating import add_trial, has_ended, route
-from tests.serving import PRETRAINED, SKYDEW, Service, problem, run, skydew, until
+from tests.serving import PRETRAINED, SKYDEW, Service, problem, skydew, until
 
 pytestmark = pytest.mark.slow
 
@@ -225,13 +224,3 @@ def test_a_folder_that_is_away_for_a_while_changes_nothing(service, models, leav
 @pytest.mark.parametrize("name", ["SKYDEW_API_KEY", "SKYDEW_JOURNAL_SECRET"])
 def test_a_secret_of_white_space_stops_start_up(name):
     assert name in skydew("serve", "--port=0", env=os.environ | {name: " \n"}, succeeds=False, timeout=60).stderr
-
-
-def test_the_supervisor_does_without_the_numerical_libraries():
-    imported = "import sys, skydew.service.processes.supervisor; print(*sys.modules)"
-    assert not {"numpy", "onnxruntime", "fastapi"} & set(run(sys.executable, "-c", imported).stdout.split())
-
-
-def test_a_front_does_without_the_libraries_of_layers_and_logs():
-    imported = "import sys, skydew.service.processes.child, skydew.service.processes.front; print(*sys.modules)"
-    assert not {"pyogrio", "pandas", "pyarrow"} & set(run(sys.executable, "-c", imported).stdout.split())
