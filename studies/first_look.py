@@ -156,7 +156,7 @@ def _sets(data: Path, detector: Detector) -> Iterator[tuple[str, Iterable[ImageI
     waters = [(sea, boats) for sea, boats in _waters(data / "boats") if not detector.detect(sea, scale=1).detections]
     for scale in (1, 2.5):
         side = int(_SEA_SIDE / scale)
-        yield f"empty sea at {scale}", (sea[:side, :side] for sea, _ in waters), scale
+        yield f"sea at {scale}", (sea[:side, :side] for sea, _ in waters), scale
     for name in ("countryside", "towns"):
         # These and the radar images are those on which no constant was chosen.
         yield name, find_images(data / name / "images")[1::2], 2.5
