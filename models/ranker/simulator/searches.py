@@ -10,8 +10,8 @@ from skydew.models.ranker.simulator.local_tastes import LocalTastes
 from skydew.models.ranker.simulator.market import Floats, Market, offer
 from skydew.models.ranker.simulator.travellers import CORPORATE, Traveller, draw_traveller, interactions, reach, utility
 from skydew.models.ranker.simulator.world import world
-from skydew.ranking.candidates.constraints import WEEKDAYS
 from skydew.ranking.candidates.calendar import day_number
+from skydew.ranking.candidates.constraints import WEEKDAYS
 from skydew.ranking.request import Leg, Outbound, Query, User
 from skydew.ranking.search_log import LoggedCandidate, LoggedSearch
 

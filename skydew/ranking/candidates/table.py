@@ -44,6 +44,10 @@ def _leg_columns(leg: str, legs: list[Leg | None]) -> dict[str, list[Any]]:
     return {field: columns[name] for field, name in _LEG_FIELDS[leg].items()}
 
 
+def _hashable(values: list[Any]) -> list[Any]:
+    return [tuple(each) if type(each) is list else each for each in values]
+
+
 def _is_empty(written: Written) -> bool:
     return isinstance(written, list) and written[0] is None and is_constant(written)
 
@@ -120,8 +124,9 @@ class CandidateTable:
         try:
             found, rows = factorise(written)
         except TypeError:  # A list cannot be hashed.
-            return factorise([tuple(each) if type(each) is list else each for each in written])
-        return [tuple(each) if type(each) is list else each for each in found], rows
+            return factorise(_hashable(written))
+        # A constant field is not hashed, so it may still be a list.
+        return _hashable(found), rows
 
     def agree(self, first: str, second: str) -> bool:
         """Tell whether two fields are the same in every row."""

@@ -82,7 +82,7 @@ def _spelt_alike(table: CandidateTable, field: str) -> _Alike | None:
     if first["offset"]:
         signs = slice(first.start("offset"), None, width)
         spellings[signs] = spellings[signs].replace(b"+", b"-")
-    # JavaScript writes milliseconds, which a timetable never has.
+    # JavaScript ends every time with .000. Any other fraction of a second is left to `_read_mixed`.
     has_fractions = first["fraction"] and joined.count(first["fraction"]) < table.count
     is_alike = spellings == spellings[:width] * table.count and not has_fractions
     return _Alike(np.frombuffer(joined, f"S{width}"), first) if is_alike else None
