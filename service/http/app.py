@@ -103,7 +103,7 @@ class App:
             "request_id": request_id,
             "draining": self.draining,
             "has_stalled": self._gauges.a_front_has_stalled,
-            "is_trusted": self._guard.is_trusted(headers),
+            "is_trusted": self._guard.is_trusted(method, headers),
         }
         await self._pages({**scope, "method": method, "state": state}, receive, send_with_headers)
 

@@ -50,6 +50,7 @@ def test_only_a_post_that_is_safe_to_repeat_is_sent_twice(proxy, path, query, ti
     url, seen = proxy
     seen.clear()
     httpx.post(url.join(path + query), content=b"{}", trust_env=False)
+    assert [headers["Host"] for headers in seen] == [url.netloc.decode()] * times
     assert [headers["X-Forwarded-Host"] for headers in seen] == [url.netloc.decode()] * times
 
 

@@ -63,3 +63,49 @@ def test_every_route_refuses_a_foreign_page(service):
     problem(service.delete("/jobs/1", headers=foreign), 403, "forbidden")
     assert service.post("/v2/models/ranker/infer", content=b"{}", headers=foreign).status_code == 403
     assert service.post("/rank", json=sample_search(3), headers={"Origin": service.url}).status_code == 200
+
+
+REBOUND = {"host": "stranger.example:8000"}
+BROWSER = {"accept-language": "en"}
+
+
+@pytest.mark.parametrize(
+    ("method", "headers"),
+    [
+        ("POST", {"origin": "http://stranger.example:8000"}),
+        ("POST", {"origin": "http://stranger.example:8000", "x-forwarded-host": "box", "x-forwarded-proto": "https"}),
+        ("DELETE", {"origin": "http://stranger.example:8000", "x-page-origin": "http://stranger.example:8000"}),
+        ("GET", BROWSER),
+        ("GET", {"accept-language": "", "user-agent": "curl/8"}),
+        ("GET", BROWSER | {"host": "localhost.stranger.example."}),
+        ("GET", BROWSER | {"host": "127.0.0.1.stranger.example"}),
+    ],
+)
+def test_a_page_whose_name_was_pointed_here_can_neither_read_nor_post(method, headers):
+    assert not is_allowed(REBOUND | headers, method)
+    assert is_allowed(REBOUND | headers | {"authorization": "Bearer k"}, method, api_key="k")
+    assert is_allowed(REBOUND | headers, method, cors_origins="*")
+
+
+@pytest.mark.parametrize(
+    "host",
+    ["localhost:8000", "10.0.0.7", "[::1]:81", "skydew:8000", "skydew.maps.svc.cluster.local", "Maps.example.org:81"],
+)
+def test_a_browser_may_use_a_private_or_listed_name(host):
+    assert is_allowed(BROWSER | {"host": host}, "GET")
+    assert is_allowed(BROWSER | {"host": host, "origin": f"http://{host}"})
+
+
+@pytest.mark.parametrize(
+    ("method", "headers"),
+    [
+        ("GET", {"user-agent": "kube-probe/1.33"}),
+        ("GET", {"accept-language": "*", "sec-fetch-mode": "cors"}),
+        ("POST", {"accept-language": "en", "user-agent": "Mozilla/5.0 QGIS"}),
+        ("GET", BROWSER | {"sec-fetch-mode": "navigate", "sec-fetch-site": "none"}),
+        ("POST", BROWSER | {"origin": "https://stranger.example:8000", "sec-fetch-site": "same-origin"}),
+    ],
+    ids=["a probe", "Node", "QGIS", "reading over TLS", "posting over TLS"],
+)
+def test_programs_and_pages_behind_tls_may_use_any_name(method, headers):
+    assert is_allowed(REBOUND | headers, method)

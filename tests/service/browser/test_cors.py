@@ -36,6 +36,18 @@ def test_a_listed_origin_gets_detections_and_another_is_refused(browser, tmp_pat
     assert (refused.status_code, refused.headers["access-control-allow-origin"]) == (401, listed.url)
 
 
+def test_a_page_at_a_strangers_name_is_refused(browser, service):
+    """DNS rebinding leaves a page on the same origin as the service, under a name that a stranger owns."""
+    statuses = """() => Promise.all([
+        fetch("models", { referrerPolicy: "no-referrer", headers: { "Accept-Language": "" } }),
+        fetch("rank", { method: "POST", body: '{"candidates": []}', headers: { "X-Forwarded-Host": "localhost" } }),
+    ].map(async (answer) => (await answer).status))"""
+    with browser.new_page() as page:
+        for name, expected in (("box.test", [403, 403]), ("127.0.0.1", [200, 200])):
+            assert page.goto(f"http://{name}:{service.port}/healthz").ok
+            assert page.evaluate(statuses) == expected
+
+
 def test_own_pages_work_behind_a_proxy_that_hides_the_host_and_others_cannot_post(browser, service, tmp_path):
     port = free_port()
     plain = f"server {{ listen 127.0.0.1:{port}; location /prefix/ {{ proxy_pass {service.url}/; }} }}"
