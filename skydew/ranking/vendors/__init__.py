@@ -43,9 +43,9 @@ def _reason(error: Any) -> str:
 
 
 def _replies(response: Response) -> list[Json]:
-    """Split a response into its replies. A bare list of offers is one reply."""
+    """Split a response into its replies. A bare list of offers, as Kiwi's multi-city search gives, is one reply."""
     is_several = isinstance(response, list | tuple) and any(
-        isinstance(each, Mapping) and "data" in each for each in response
+        isinstance(each, list | tuple) or (isinstance(each, Mapping) and "data" in each) for each in response
     )
     replies = response if is_several else [response]
     return [dict(each) if isinstance(each, Mapping) else {"data": each} for each in replies]
@@ -72,8 +72,8 @@ def _offers(vendor: str, replies: list[Json]) -> Iterator[_Offer]:
             where = f"data[{index}]" + (f" of reply {number}" if len(replies) > 1 else "")
             try:
                 candidate = convert(offer, reply)
-            except MultiCityError:
-                yield _Offer(number, str(offer.get("id", where)), None)
+            except MultiCityError as error:
+                yield _Offer(number, str(error), None)
             except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
                 cause = f"it has no {error}" if isinstance(error, KeyError) else error
                 raise InvalidValueError(f"{where} cannot be read as an offer of {vendor}: {cause}") from error

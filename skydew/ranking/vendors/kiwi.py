@@ -1,8 +1,9 @@
 """Kiwi's itineraries."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from skydew.ranking.vendors.trips import Json, MultiCityError, Segment, fare, leg, trip, whole_number
+from skydew.ranking.vendors.trips import Json, Segment, fare, leg, trip, whole_number
 
 _OLDER_NAMES = {
     "local_departure": "dTime",
@@ -32,34 +33,49 @@ def _time(segment: Json, name: str) -> datetime:
     return datetime.fromisoformat(segment[name][:19])
 
 
-def _fare(offer: Json) -> Json | None:
-    route = offer["route"]
-    flags = [offer.get("virtual_interlining"), *(each.get(key) for each in route for key in _SELF_TRANSFER)]
+def _fare(offer: Json, parts: list[Json], route: list[Json]) -> Json | None:
+    flags = [each.get("virtual_interlining") for each in (offer, *parts)]
+    flags += (each.get(key) for each in route for key in _SELF_TRANSFER)
     stated = [flag for flag in flags if flag is not None]
     free = None
     if (prices := offer.get("bags_price")) is not None:
-        counts = (int(count) for count, price in prices.items() if price is not None and not float(price))
-        free = max(counts, default=0)
+        # The key "hand" is for a cabin bag.
+        checked = {int(count): price for count, price in prices.items() if count.isdecimal() and price is not None}
+        free = max((count for count, price in checked.items() if not float(price)), default=0)
     cabins = [_CABINS.get(each.get("fare_category")) for each in route]
     return fare(cabins, [free], any(stated) if stated else None)
 
 
-def candidate(offer: Json, response: Json) -> Json:
-    """Convert one of Kiwi's itineraries to a `/rank` candidate."""
-    # A multi-city itinerary has an itinerary for each leg, where others have segments.
-    if sum("route" in part for part in offer["route"]) > 2:
-        raise MultiCityError
-    legs = []
-    ends = [(offer["flyFrom"], offer["flyTo"])]
+def _directions(itinerary: Json) -> Iterator[tuple[Json, tuple[str, str]]]:
+    """Yield an itinerary's way out, and its way back if it has one, each with its two airports."""
+    start, end = itinerary["flyFrom"], itinerary["flyTo"]
     for direction in (0, 1):
-        if segments := [segment for segment in offer["route"] if int(segment.get("return") or 0) == direction]:
+        if segments := [segment for segment in itinerary["route"] if int(segment.get("return") or 0) == direction]:
             first, last = segments[0], segments[-1]
             took = _time(last, "utc_arrival") - _time(first, "utc_departure")
             times = _time(first, "local_departure").isoformat(), _time(last, "local_arrival").isoformat()
-            legs.append(leg(*times, took.total_seconds() / 60, list(map(_segment, segments))))
-            if direction:
-                ends.append((first.get("flyFrom", offer["flyTo"]), last.get("flyTo", offer["flyFrom"])))
-    _add_landings(legs, whole_number(offer.get("technical_stops") or 0, "technical_stops"))
-    same = [code for code, price in offer.get("conversion", {}).items() if price == offer["price"]]
-    currency = response.get("currency") or (same[0] if len(same) == 1 else None)
-    return trip(legs, ends, id=offer["id"], price=offer["price"], currency=currency, features=_fare(offer))
+            ends = (first.get("flyFrom", end), last.get("flyTo", start)) if direction else (start, end)
+            yield leg(*times, took.total_seconds() / 60, list(map(_segment, segments))), ends
+
+
+def _currency(offer: Json, response: Json) -> str | None:
+    same = [code for code, price in (offer.get("conversion") or {}).items() if price == offer["price"]]
+    return offer.get("currency") or response.get("currency") or (same[0] if len(same) == 1 else None)
+
+
+def candidate(offer: Json, response: Json) -> Json:
+    """Convert one of Kiwi's itineraries to a `/rank` candidate."""
+    # The `route` of a multi-city result holds an itinerary for each leg, where others have segments.
+    parts = offer["route"] if any("route" in each for each in offer["route"]) else [offer]
+    legs = []
+    ends = []
+    for part in parts:
+        own = list(_directions(part))
+        _add_landings([each for each, _ in own], whole_number(part.get("technical_stops") or 0, "technical_stops"))
+        legs += (each for each, _ in own)
+        ends += (airports for _, airports in own)
+    route = [segment for part in parts for segment in part["route"]]
+    # Such a result may lack an id. Kiwi makes its own by joining those of the parts.
+    name = offer.get("id") or "|".join(str(each["id"]) for each in offer["route"])
+    money = {"price": offer["price"], "currency": _currency(offer, response)}
+    return trip(legs, ends, id=name, **money, features=_fare(offer, parts, route))

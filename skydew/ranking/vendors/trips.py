@@ -10,7 +10,7 @@ _DURATION = re.compile(r"P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?)?"
 
 
 class MultiCityError(Exception):
-    """An offer has more than two legs, so it is neither a one-way nor a round trip."""
+    """An offer has more than two legs, so it is neither a one-way nor a round trip. The message is its id."""
 
 
 class Segment(NamedTuple):
@@ -73,7 +73,7 @@ def trip(legs: list[Json], ends: list[tuple[str, str]], **fields: Any) -> Json:
     The way back names its own airports only where they are not those of the way out.
     """
     if len(legs) > 2:
-        raise MultiCityError
+        raise MultiCityError(fields["id"])
     origin, destination = ends[0]
     inbound = legs[1] if len(legs) == 2 else None
     if inbound is not None and ends[1] != (destination, origin):

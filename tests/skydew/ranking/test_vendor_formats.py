@@ -90,3 +90,30 @@ def test_kiwis_older_format_open_jaw_and_self_transfer():
 def test_real_responses_keep_their_fares(data, file, features):
     response = json.loads((data / f"flights/vendors/{file}.json").read_text())
     assert candidates_from(file.partition("-")[0], response)[0]["features"] == features
+
+
+def kiwi_leg(name, start, end, day, **fields):
+    """A leg of a multi-city result, which is shaped like a one-way itinerary."""
+    times = {f"{clock}_departure": f"2027-01-{day}T08:00:00.000Z" for clock in ("local", "utc")}
+    times |= {f"{clock}_arrival": f"2027-01-{day}T10:00:00.000Z" for clock in ("local", "utc")}
+    return {"id": name, "flyFrom": start, "flyTo": end, "route": [times | {"airline": "TP", "return": 0}]} | fields
+
+
+def test_kiwis_multi_city_result_of_two_legs_is_a_return_from_another_airport(caplog):
+    out, home = kiwi_leg("a", "LHR", "LIS", "07"), kiwi_leg("b", "OPO", "LHR", "14", technical_stops=1)
+    pair = {
+        "price": 150,
+        "currency": "GBP",
+        "duration": 14400,
+        "bags_price": {"hand": 0, "1": 30},
+        "route": [out, home],
+    }
+    tour = pair | {"route": [out, kiwi_leg("c", "LIS", "OPO", "10"), home]}
+    [found] = candidates_from("kiwi", [tour, pair])
+    back = {"departure": "2027-01-14T08:00:00", "arrival": "2027-01-14T10:00:00", "duration_minutes": 120, "stops": 1}
+    assert found["inbound"] == back | {"carrier": "TP", "origin": "OPO", "destination": "LHR"}
+    assert (found["id"], found["origin"], found["destination"], found["outbound"]["stops"]) == ("a|b", "LHR", "LIS", 0)
+    assert (found["price"], found["currency"], found["features"]) == (150, "GBP", {"checked_bags": 0})
+    assert "left out a|c|b" in caplog.text
+    # Asked for one leg, that search gives a list of lists.
+    assert [each["id"] for each in candidates_from("kiwi", [[out | {"price": 80}]])] == ["a"]
