@@ -19,9 +19,9 @@ _CRS_NAME = re.compile(r"(urn:ogc:def:crs:)?(EPSG|OGC|ESRI):[\w.:]{1,30}")
 
 def _geometry(given: Any) -> Any:
     """Copy a geometry without its `crs`, which may be a link."""
-    if not isinstance(given, dict):
+    if given is None:
         return None
-    if given.get("type") == "GeometryCollection":
+    if given["type"] == "GeometryCollection":
         return {"type": "GeometryCollection", "geometries": [_geometry(each) for each in given["geometries"]]}
     return {"type": given["type"], "coordinates": given["coordinates"]}
 

@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import re
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,22 +9,18 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 import pyogrio
-import shapely
 from numpy.typing import NDArray
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from skydew.detection.geography.attributes import Column, exact, from_arrow
+from skydew.detection.geography.json_layers import JSON_DRIVERS, checked_members
 from skydew.errors import InvalidValueError
 
 PARQUET_SUFFIXES = (".parquet", ".geoparquet")
 
-_ZIPPED_SUFFIXES = (".shp", ".gpkg", ".geojson", ".fgb", ".gdb")
-_HOLDERS_OF_POINTS = ("geometry", "geometries", "coordinates")
-# Python writes these into JSON, and GDAL reads them, though JSON has no such numbers.
-_NOT_FINITE = re.compile(rb"(NaN|-Infinity|Infinity)(?=\s*[,\]}])")
+_ZIPPED_SUFFIXES = (".shp", ".gpkg", ".geojson", ".geojsonl", ".geojsons", ".fgb", ".gdb")
 
 
 class Features(NamedTuple):
@@ -66,40 +61,39 @@ def _only_layer(file: Path, source: str) -> str:
     return str(names[0])
 
 
-def _stated_points(part: object) -> int:
-    """Count the points in a part of a GeoJSON document, whether or not they make a shape."""
-    if isinstance(part, dict):
-        return sum(_stated_points(value) for name, value in part.items() if name.lower() in _HOLDERS_OF_POINTS)
-    if not isinstance(part, list) or not part:
-        return 0
-    return sum(map(_stated_points, part)) if isinstance(part[0], list | dict) else 1
+def _source_of(file: Path) -> str:
+    """Give the name by which GDAL is to open a layer's file."""
+    if file.suffix.lower() == ".zip":
+        return _inside_zip(file)
+    with suppress(OSError), file.open("rb") as opened:
+        # After a byte order mark, GDAL reads only the first feature of a sequence.
+        if opened.read(len(codecs.BOM_UTF8) + 1) == codecs.BOM_UTF8 + b"{":
+            return f"/vsisubfile/{len(codecs.BOM_UTF8)},{file.absolute()}"
+    return str(file)
 
 
-def _check_all_was_read(features: list[msgspec.Raw], shapes: NDArray[Any], ids: NDArray[np.int64]) -> None:
-    """Refuse a layer with features or shapes that GDAL could not read, which it passes over in silence."""
-    if (lost := len(features) - len(shapes)) > 0:
-        raise InvalidValueError(f'{lost} of its features do not have "type": "Feature"')
-    read = shapely.get_num_coordinates(shapely.from_wkb(shapes, on_invalid="fix"))
-    for feature, count, number in zip(features, read, ids, strict=False):
-        if (lost := _stated_points(msgspec.json.decode(feature)) - count) > 0:
-            raise InvalidValueError(
-                f"feature {number}: {lost} of its points are in no shape that can be read; check its geometry's type, "
-                "and that each coordinate is a finite number"
-            )
+def _content_of(file: Path, source: str) -> bytes:
+    """Read a layer that is one file, also out of its archive."""
+    if file.suffix.lower() != ".zip":
+        return file.read_bytes()
+    with zipfile.ZipFile(file) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/")]
+        # Given the archive itself, GDAL opens its only file.
+        return archive.read(next((name for name in names if source.endswith(f"{file.name}/{name}")), names[0]))
 
 
-def _geojson_members(file: Path, shapes: NDArray[Any], ids: NDArray[np.int64]) -> dict[str, Any]:
-    """Read the members that a GeoJSON file has beside its features."""
-    text = _NOT_FINITE.sub(b"null", file.read_bytes().removeprefix(codecs.BOM_UTF8))
-    with suppress(msgspec.DecodeError, KeyError):
-        members = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-        _check_all_was_read(msgspec.json.decode(members.pop("features"), type=list[msgspec.Raw]), shapes, ids)
-        return {name: msgspec.json.decode(value) for name, value in members.items()}
-    return {}
+def _check_wkt(fields: dict[str, NDArray[Any]], shapes: NDArray[Any], ids: NDArray[np.int64]) -> None:
+    """Refuse a table with a shape in text that GDAL could not read, and so left empty."""
+    for texts in (values for name, values in fields.items() if name.upper() == "WKT"):
+        for text, shape, number in zip(texts, shapes, ids, strict=True):
+            if shape is None and str(text or "").strip():
+                raise InvalidValueError(
+                    f"feature {number}: its WKT is cut short, or has a coordinate that is no number"
+                )
 
 
 def _read_with_gdal(file: Path, layer: str | None) -> Features:
-    source = _inside_zip(file) if file.suffix.lower() == ".zip" else str(file)
+    source = _source_of(file)
     name = layer or _only_layer(file, source)
     info = pyogrio.read_info(source, name)
     read = partial(pyogrio.raw.read, source, name)
@@ -113,8 +107,10 @@ def _read_with_gdal(file: Path, layer: str | None) -> Features:
     if file.suffix.lower() == ".shp" and not any(file.with_suffix(suffix).exists() for suffix in (".dbf", ".DBF")):
         raise InvalidValueError("has lost its fields; keep its .dbf beside it")
     metadata = info["layer_metadata"] or {}
-    if file.suffix.lower() in (".geojson", ".json") and shapes is not None:
-        metadata = _geojson_members(file, shapes, ids)
+    if info["driver"] in JSON_DRIVERS and shapes is not None:
+        metadata = checked_members(_content_of(file, source), shapes, ids)
+    elif info["driver"] == "CSV" and shapes is not None:
+        _check_wkt(fields, shapes, ids)
 
     def read_again(field: str, **options: Any) -> Column:
         return np.asarray(read(columns=[field], read_geometry=False, **options)[3][0])

@@ -170,3 +170,71 @@ def test_a_feature_that_starts_with_nan_is_refused_by_its_number(tmp_path, suffi
     (path := tmp_path / f"plots.{suffix}").write_text("\n".join(map(json.dumps, documents)), encoding)
     with pytest.raises(SkydewError, match=r"feature 2.*finite number"):
         Layer.read(path)
+
+
+def written_as(folder, name, shapes):
+    """Polygons as a collection, a sequence or a lone feature, as the name says, and zipped if it ends so."""
+    features = [{"type": "Feature", "properties": {}, "geometry": each} for each in shapes]
+    text = json.dumps({"type": "FeatureCollection", "features": features})
+    if "lines" in name:
+        text = ("\ufeff" if "marked" in name else "") + "\r\n".join(map(json.dumps, features))
+    elif "records" in name:
+        text = "".join(f"\x1e{json.dumps(each, indent=1)}\n" for each in features)
+    elif "lone" in name:
+        text = json.dumps(features[-1])
+    path = folder / name.replace("/", "-")
+    if name.endswith(".zip"):
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr(name.removesuffix(".zip"), text)
+    else:
+        path.write_text(text, "utf-8")
+    return path
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("all.json.zip", "export/all.geojson.zip", "export/lines.geojsonl.zip", "all.txt", "lone.geojson"),
+        *("lines.geojsonl", "lines.geojson", "marked-lines.ndjson", "records.geojsons"),
+    ],
+)
+def test_geojson_in_any_wrapping_is_read_whole_or_refused(tmp_path, name):
+    def holed(value):
+        return {
+            "type": "Polygon",
+            "coordinates": [[[0, 0], [9, 0], [9, 8], [0, 0]], [[5, 1], [value, 1], [7, 3], [5, 1]]],
+        }
+
+    areas = shapely.area(Layer.read(written_as(tmp_path, name, [TRIANGLE, holed(7)])).shapes).tolist()
+    assert areas == ([34] if "lone" in name else [0.5, 34])
+    for value in (None, "NaN", float("nan")):
+        with pytest.raises(SkydewError, match=r"feature \d.*finite number"):
+            Layer.read(written_as(tmp_path, name, [TRIANGLE, holed(value)]))
+
+
+def test_a_line_that_is_cut_short_is_refused(tmp_path):
+    path = written_as(tmp_path, "lines.geojsonl", [TRIANGLE] * 3)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(SkydewError, match="line 3 is broken or cut short"):
+        Layer.read(path)
+
+
+@pytest.mark.parametrize("name", ["esri.json", "topo.json", "table.csv"])
+def test_a_null_coordinate_is_refused_in_other_text_formats(tmp_path, name):
+    def read(value):
+        rings = [RING[::-1], [[5, 0], [6, value], [6, 0], [5, 0]]]
+        esri = {"geometryType": "esriGeometryPolygon", "spatialReference": {"wkid": 4326}, "fields": []}
+        esri["features"] = [{"attributes": {}, "geometry": {"rings": [ring]}} for ring in rings]
+        polygons = {"type": "GeometryCollection", "geometries": [{"type": "Polygon", "arcs": [[n]]} for n in (0, 1)]}
+        crs = {"type": "name", "properties": {"name": "EPSG:4326"}}
+        topology = {"type": "Topology", "crs": crs, "objects": {"plots": polygons}, "arcs": rings}
+        outlines = (",".join(f"{x} {y}" for x, y in ring) for ring in rings)
+        table = "WKT,n\n" + "".join(f'"POLYGON (({outline}))",1\n' for outline in outlines)
+        texts = {"esri.json": json.dumps(esri), "topo.json": json.dumps(topology), "table.csv": table}
+        (tmp_path / name).write_text(texts[name])
+        (tmp_path / "table.prj").write_text(WGS84.to_wkt())
+        return shapely.area(Layer.read(tmp_path / name).shapes).tolist()
+
+    assert read(1) == [0.5, 0.5]
+    with pytest.raises(SkydewError, match="coordinate"):
+        read(None)
