@@ -31,7 +31,7 @@ class ProcessGauges(ctypes.Structure):
     has_stalled: bool
     """Whether one of its threads has been in one step for far too long."""
     journal_is_failing: bool
-    """Whether its last write to the journal failed."""
+    """Whether its last write to the journal failed, or is stuck."""
 
     _fields_ = (
         ("heartbeat", ctypes.c_int64),

@@ -33,8 +33,7 @@ class Writer(Journal):
 
     def close(self):
         """Unlike a service, this waits for the disk however busy the machine is."""
-        self._stop.set()
-        self._writer.join()
+        self._stop(None)
         super().close()
 
     def wait_for(self, result, records):

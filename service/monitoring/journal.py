@@ -1,24 +1,28 @@
-"""Writing the journal: by a thread, so that a slow disk never delays an answer."""
+"""Writing the journal: by a thread, so that a slow disk never delays a ranking."""
 
 import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from skydew.ranking.journal import recent
+from skydew.ranking.journal import recent, unwritten
 from skydew.ranking.journal.folder import FLUSH_SECONDS, OUTCOMES, locked, make_private
 from skydew.ranking.journal.lines import Entry, EventLine, SearchLine
 from skydew.ranking.journal.store import SegmentStore, expire, request_stream
+from skydew.ranking.journal.unwritten import Unwritten
 
 RESULTS = ("written", "evicted", "expired", "erased", "queue_full", "too_large", "write_failed")
 """What may become of a record. One whose write failed is kept, and is counted again when it is written."""
 UNKNOWN = recent.RankedBy("unknown", "unknown")
 """The model of feedback whose search is not in the journal, or is no longer recent."""
+STALL_SECONDS = 3.0
+"""A write that takes longer counts as failing."""
 
 CountRecords = Callable[[str, int], None]
 """Takes a result, and a number of records."""
@@ -48,22 +52,31 @@ class _Waiting:
     record: SearchLine | EventLine
     lines: dict[str, bytes]
     """Those still to be written, by stream."""
-    size: int
     has_failed: bool = False
     is_erased: bool = False
+    is_written: Future[bool] | None = None
+    """Is told how the first attempt to write it has ended."""
+    size: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.size = _RECORD_BYTES + sum(map(len, self.lines.values()))
+
+    def tell(self, is_written: bool) -> None:
+        if self.is_written and not self.is_written.done():
+            self.is_written.set_result(is_written)
 
 
 def _waiting(entry: Entry) -> _Waiting:
     lines = {OUTCOMES: entry.outcome} if entry.outcome else {}
     if entry.request:
         lines[request_stream(entry.record.search_id)] = entry.request
-    return _Waiting(entry.record, lines, _RECORD_BYTES + len(entry.outcome) + len(entry.request))
+    return _Waiting(entry.record, lines)
 
 
 class Journal:
     """One process's writer. With `days`, older records are deleted.
 
-    Records that cannot be written wait in memory, and are tried again at each flush.
+    Records that cannot be written wait in memory, and are tried again at each flush. At the exit they are set aside.
     The public methods are for the event loop, and only they call `count` and `count_feedback`.
     """
 
@@ -93,11 +106,18 @@ class Journal:
         self._waiting: deque[_Waiting] = deque()
         self._waiting_bytes = 0
         self._waiting_lock = threading.Lock()
-        self.is_failing = False
-        """Whether the last write failed."""
-        self._stop = threading.Event()
+        self._shelters = unwritten.shelters(folder)
+        self._last_write_failed = False
+        self._last_progress = time.monotonic()
+        self._wake = threading.Event()
+        self._is_stopping = False
         self._writer = threading.Thread(target=self._keep_writing, name="journal", daemon=True)
         self._writer.start()
+
+    @property
+    def is_failing(self) -> bool:
+        """Say whether the last write failed, or the thread is stuck on the disk or its lock."""
+        return self._last_write_failed or time.monotonic() > self._last_progress + FLUSH_SECONDS + STALL_SECONDS
 
     def add_search(self, entry: Entry) -> None:
         """Queue a search. If there is no room for its request, it is still counted in experiments."""
@@ -108,15 +128,19 @@ class Journal:
         elif self.add([entry._replace(request=b"")]):
             self._count_records("too_large" if is_too_large else "queue_full", 1)
 
-    def add(self, entries: Sequence[Entry]) -> bool:
-        """Queue all the entries, or drop them all and return False."""
+    def add(self, entries: Sequence[Entry], is_written: Future[bool] | None = None) -> bool:
+        """Queue all the entries, or drop them all and return False.
+
+        With `is_written`, they are written at once, and it is told whether that worked.
+        """
         if self._waiting_bytes > _MOST_WAITING_BYTES:
             self._count_records("queue_full", len(entries))
             return False
         added = list(map(_waiting, entries))
-        with self._waiting_lock:
-            self._waiting_bytes += sum(each.size for each in added)
-            self._waiting += added
+        added[-1].is_written = is_written
+        self._queue(added)
+        if is_written:
+            self._wake.set()
         return True
 
     def report(self) -> None:
@@ -128,12 +152,36 @@ class Journal:
             self._count_feedback(source.model, source.version, event.event, event.value or 0.0)
 
     def close(self) -> None:
-        """Write what waits, unless the disk is full or stuck."""
-        self._stop.set()
-        self._writer.join(_CLOSING_SECONDS)
+        """Write what waits. If the disk is full or stuck, set it aside for the next start."""
+        self._stop(_CLOSING_SECONDS)
         self.report()
-        if lost := len(self._waiting):
-            _log.error("the journal lost records that it could not write", extra={"fields": {"records": lost}})
+        left = []
+        for each in self._first_waiting():
+            left.append(Unwritten(each.record, dict(each.lines)))
+            each.lines.clear()  # The thread may yet get the lock.
+        if left:
+            self._set_aside(left)
+
+    def _stop(self, seconds: float | None) -> None:
+        self._is_stopping = True
+        self._wake.set()
+        self._writer.join(seconds)
+
+    def _set_aside(self, records: list[Unwritten]) -> None:
+        for shelter in self._shelters:
+            # A thread does it, since a disk that is stuck may never answer.
+            attempt = ThreadPoolExecutor(1).submit(unwritten.set_aside, records, shelter)
+            with suppress(OSError):
+                attempt.result(_CLOSING_SECONDS)
+                fields = {"records": len(records), "folder": str(shelter)}
+                _log.warning("the journal set aside records, which the next start writes", extra={"fields": fields})
+                return
+        _log.error("the journal lost records that it could not write", extra={"fields": {"records": len(records)}})
+
+    def _queue(self, added: list[_Waiting]) -> None:
+        with self._waiting_lock:
+            self._waiting_bytes += sum(each.size for each in added)
+            self._waiting += added
 
     def _first_waiting(self, count: int | None = None) -> list[_Waiting]:
         with self._waiting_lock:
@@ -151,7 +199,10 @@ class Journal:
         self._attempt("close its files to other users", self._make_private)
         stopping = False
         while not stopping:
-            stopping = self._stop.wait(FLUSH_SECONDS)
+            self._take_back()
+            self._wake.wait(FLUSH_SECONDS)
+            self._wake.clear()
+            stopping = self._is_stopping
             self._flush()
             if self._uncounted:
                 self._attempt("count feedback", self._count_events, stopping)
@@ -174,16 +225,24 @@ class Journal:
         with suppress(FileNotFoundError):  # The first write makes the folder.
             make_private(self._folder)
 
+    def _take_back(self) -> None:
+        """Queue what a process has set aside, at any time, since a new replica starts before the old one stops."""
+        if not self._last_write_failed:
+            self._queue([_Waiting(*each) for shelter in self._shelters for each in unwritten.take_back(shelter)])
+
     def _flush(self) -> None:
         """Write what waits now, in order, until a write fails. What comes meanwhile makes a larger batch later."""
+        self._last_progress = time.monotonic()
         left = len(self._waiting)
         while left > 0:
             batch = self._next_batch()
-            self.is_failing = not self._attempt("be written", self._write, batch)
-            if self.is_failing:
+            self._last_write_failed = not self._attempt("be written", self._write, batch)
+            self._last_progress = time.monotonic()
+            if self._last_write_failed:
                 new = [each for each in self._first_waiting() if not each.has_failed]
                 for each in new:
                     each.has_failed = True
+                    each.tell(False)
                 self._count("write_failed", len(new))
                 return
             self._finish(batch)
@@ -227,6 +286,8 @@ class Journal:
         with self._waiting_lock:
             for _ in batch:
                 self._waiting_bytes -= self._waiting.popleft().size
+        for each in batch:
+            each.tell(True)
         written = [each.record for each in batch if not each.is_erased]
         self._count("written", len(written))
         self._count("erased", len(batch) - len(written))
@@ -246,4 +307,4 @@ class Journal:
 
     def _expire(self, age: float) -> None:
         self._next_expiry = time.monotonic() + min(_EXPIRY_SECONDS, age / 10)
-        self._count("expired", expire(self._folder, time.time() - age))
+        self._count("expired", expire(self._folder, time.time() - age, self._flush))

@@ -88,7 +88,7 @@ def test_a_full_disk_turns_feedback_away_from_every_front_and_loses_none(tmp_pat
         limits = fronts[0].rlimit(psutil.RLIMIT_FSIZE)
         for front in fronts:
             front.rlimit(psutil.RLIMIT_FSIZE, (20_000, limits[1]))
-        assert book().status_code == 202
+        problem(book(), 503, "journal_unwritable")
         until(lambda: service.metric("skydew_journal_records_total", result="write_failed"))
         # Only one front has met the fault, and each new connection may reach either.
         for _ in range(20):
@@ -98,7 +98,8 @@ def test_a_full_disk_turns_feedback_away_from_every_front_and_loses_none(tmp_pat
         for front in fronts:
             front.rlimit(psutil.RLIMIT_FSIZE, limits)
         until(lambda: book().status_code == 202)
-        until(lambda: service.metric("skydew_feedback_value_total") == 240)
+        # The booking that met the fault was kept, and counts once with its repeat.
+        until(lambda: service.metric("skydew_feedback_value_total") == 120)
         until(lambda: service.metric("skydew_journal_records_total", result="written") == 1002)
         for headers in ({"Authorization": ""}, {"Authorization": "Bearer wrong"}):
             scraped = service.get("/metrics", headers=headers).raise_for_status().text
@@ -106,7 +107,7 @@ def test_a_full_disk_turns_feedback_away_from_every_front_and_loses_none(tmp_pat
     joined = {
         each.search_id: {offer.id for offer in each.candidates if offer.booked} for each in Joined(tmp_path / "journal")
     }
-    assert joined == {"s": {"offer-0", "offer-1"}, "t": set()}
+    assert joined == {"s": {"offer-0"}, "t": set()}
 
 
 def test_without_a_journal_feedback_names_the_setting(service):

@@ -1,14 +1,18 @@
 """The journal's writer: its bounds, its faults and its privacy, without a server."""
 
+import asyncio
 import errno
+import json
 import os
 import resource
 import shutil
 import signal
 import stat
+import tempfile
 import threading
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 from unittest import mock
 
 import duckdb
@@ -19,8 +23,11 @@ from skydew.ranking.journal import Joined, segments
 from skydew.ranking.journal.erasure import Erased, forget
 from skydew.ranking.journal.folder import locked
 from skydew.ranking.journal.store import SegmentStore
+from skydew.service.http import feedback
+from skydew.service.monitoring import journal as writing
+from skydew.service.problems import RefusalError
 from tests.journals import EVEN, Writer, all_bytes, event, search, write
-from tests.serving import ROOT, skydew_here
+from tests.serving import ROOT, skydew_here, until
 
 pytestmark = pytest.mark.slow
 DAY = 86_400
@@ -101,6 +108,60 @@ def test_a_stuck_or_broken_disk_costs_requests_before_searches_and_never_waits(t
     journal.add([event("a"), event("b")])
     journal.close()
     assert journal.results == {"written": 7, "queue_full": 2, "write_failed": 2}
+
+
+def post(journal, name):
+    """Give the status with which `/feedback` answers an event."""
+    body = json.dumps({"search_id": "s", "id": "offer-0", "event": name}).encode()
+    upload = SimpleNamespace(begin=str, read=mock.AsyncMock(return_value=body))
+    try:
+        return asyncio.run(feedback.take_feedback(upload, journal, SimpleNamespace(journal_is_failing=False))).status
+    except RefusalError as refusal:
+        return refusal.code
+
+
+def test_a_booking_is_accepted_only_once_it_is_written_and_a_stuck_write_turns_feedback_away(tmp_path, monkeypatch):
+    journal = Writer(tmp_path)
+    assert (post(journal, "booking"), all_bytes(tmp_path, "*.outcomes.*").count(b"booking")) == (202, 1)
+    with locked(tmp_path), monkeypatch.context() as patch:
+        for module in (feedback, writing):
+            patch.setattr(module, "STALL_SECONDS", 0.1)
+        assert post(journal, "cancellation") == "journal_unwritable"
+        until(lambda: journal.is_failing)
+        assert post(journal, "click") == "journal_unwritable"
+    journal.wait_for("written", 2)
+    assert post(journal, "click") == 202
+    journal.close()
+
+
+@pytest.mark.parametrize("fault", ["a lock that is held", "a full disk"])
+def test_what_cannot_be_written_at_the_exit_is_written_once_by_the_next_start(tmp_path, monkeypatch, fault):
+    folder, temporary = tmp_path / "journal", tmp_path / "temporary"
+    temporary.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    entries = [search("hers", "her"), event("hers"), search("his", "him"), event("his")]
+    stopped = Writer(folder)
+    if fault == "a full disk":
+        folder.mkdir()
+        (folder / ".unwritten").touch()  # So that folder cannot be made.
+        with mock.patch.object(SegmentStore, "append", side_effect=OSError(errno.ENOSPC, "No space left on device")):
+            stopped.add(entries)
+            stopped.close()
+    else:
+        with locked(folder):
+            stopped.add(entries)
+            writing.Journal.close(stopped)
+        stopped.close()
+    [kept] = tmp_path.rglob("*.msgpack")
+    assert (segments(folder), kept.stat().st_mode & 0o077, kept.parent.stat().st_mode & 0o077) == ([], 0, 0)
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    forget([folder], ["her"])
+
+    fronts = [Writer(folder), Writer(folder)]
+    for front in fronts:
+        front.close()
+    assert all_bytes(folder, "journal-*") == entries[2].outcome + entries[3].outcome + entries[2].request
+    assert not kept.exists()
 
 
 def test_files_that_are_moved_to_an_archive_never_overwrite_each_other(tmp_path):

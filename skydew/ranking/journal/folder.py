@@ -28,6 +28,8 @@ EVICTED_FILE = ".evicted"
 """Is there once outcomes have been deleted for lack of room."""
 JOINED_FILE = ".joined"
 """Lists the logs that were joined from the journal."""
+UNWRITTEN_FOLDER = ".unwritten"
+"""Holds what a service could not write before it stopped."""
 
 _log = logging.getLogger(__name__)
 _SEGMENT = re.compile(r"(?P<stem>journal-.*?)(\.(?P<stream>outcomes|requests-\d))?\.jsonl(\.gz)?")
@@ -74,7 +76,7 @@ def new_segment(folder: Path, stream: str) -> Path:
 
 def make_private(folder: Path) -> None:
     """Close the journal's files to other users, and its folder too unless that holds anything else."""
-    others = (LOCK_FILE, EVICTED_FILE, JOINED_FILE, RECENT_FILE, _REWRITING_FILE)
+    others = (LOCK_FILE, EVICTED_FILE, JOINED_FILE, RECENT_FILE, UNWRITTEN_FOLDER, _REWRITING_FILE)
     own = {*segments(folder), *(folder / name for name in others)}
     for path in own:
         permissions.restrict(path, folder)

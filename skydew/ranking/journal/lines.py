@@ -190,9 +190,11 @@ def search_entry(
 
 
 def _stated_time(given: datetime | float | None) -> float | None:
-    if isinstance(given, datetime):
-        return unix_time(given)
-    return given / 1000 if given and given >= _MILLISECONDS_FROM else given
+    """Give a time in Unix seconds. A client whose field is unset may send 0, or the year 1, which state nothing."""
+    seconds = unix_time(given) if isinstance(given, datetime) else given
+    if seconds is None or seconds <= 0:
+        return None
+    return seconds / 1000 if seconds >= _MILLISECONDS_FROM else seconds
 
 
 def _event_entry(event: Event, now: float) -> Entry:

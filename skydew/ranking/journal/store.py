@@ -201,8 +201,11 @@ class SegmentStore:
         return left_behind
 
 
-def expire(folder: Path, before: float) -> int:
-    """Delete the lines from before a Unix time, and return how many searches and outcomes they were."""
+def expire(folder: Path, before: float, between_files: Callable[[], None]) -> int:
+    """Delete the lines from before a Unix time, and return how many searches and outcomes they were.
+
+    That may take long, so `between_files` is called while the lock is free.
+    """
 
     def is_old(line: bytes) -> bool:
         heading = read_heading(line)
@@ -219,6 +222,7 @@ def expire(folder: Path, before: float) -> int:
                 removed = remove_lines(segment, is_old)
         if stream_of(segment) in (OUTCOMES, MIXED):
             expired += removed
+        between_files()
     if expired:
         # The age limit, and not the bound, decides where the journal begins.
         (folder / EVICTED_FILE).unlink(missing_ok=True)

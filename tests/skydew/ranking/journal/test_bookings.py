@@ -54,3 +54,8 @@ def test_with_times_neither_the_order_of_arrival_nor_a_repeat_matters():
 def test_a_time_that_is_none_is_refused():
     with pytest.raises(InvalidValueError, match="time"):
         event("s", time="yesterday")
+
+
+@pytest.mark.parametrize("unset", [0, "0001-01-01T00:00:00Z", "1970-01-01T00:00:00Z"])
+def test_a_time_that_the_client_left_unset_tells_no_events_apart(unset):
+    assert standing([booking(40, time=unset), cancellation(time=unset), booking(50, time=unset)]) == [50]
