@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import threading
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote
@@ -54,7 +55,10 @@ class _Handler(BaseHTTPRequestHandler):
         elif (wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))) and fault != "whole":
             first, content = int(wanted[1]), path.read_bytes()
             part = content[first : int(wanted[2]) + 1]
-            self.answer(206, part, fault, **{"Content-Range": f"bytes {first}-{first + len(part) - 1}/{len(content)}"})
+            headers = {"Content-Range": f"bytes {first}-{first + len(part) - 1}/{len(content)}"}
+            if path.stem.startswith("tagged"):  # Not every server tells a file's version.
+                headers["ETag"] = f'"{zlib.crc32(content)}"'
+            self.answer(206, part, fault, **headers)
         else:
             self.answer(200, path.read_bytes(), None if fault == "whole" else fault)
 

@@ -110,5 +110,5 @@ class Confinement(Access):
     def vrt(self, place: Path | str) -> bytes:
         return ConfinedVrt(self, place).document
 
-    def files_in_vrt(self, path: Path) -> list[str]:
-        return ConfinedVrt(self, path).files
+    def files_in_vrt(self, place: Path | str) -> list[str]:
+        return ConfinedVrt(self, place).files

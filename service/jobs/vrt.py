@@ -35,7 +35,7 @@ class ConfinedVrt:
     def __init__(self, confinement: "Confinement", place: Path | str) -> None:
         self._confinement = confinement
         self.files: list[str] = []
-        """The local files that it reads."""
+        """The files and URLs that it reads."""
         self.document = self._rewritten(place, 0)
 
     def _rewritten(self, place: Path | str, depth: int) -> bytes:
@@ -73,6 +73,7 @@ class ConfinedVrt:
         source: Path | str
         if is_url(name) or (isinstance(place, str) and is_relative):
             source = urljoin(str(place), name)
+            self.files.append(source)
             driver = driver_of(download(source, confinement, head_only=True)[0])
             address = f"/vsicurl/{confinement.address_for_gdal(source)}"
         else:

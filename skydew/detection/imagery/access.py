@@ -36,8 +36,8 @@ class Access:
         """Give what GDAL is to open for the VRT at a path or URL."""
         return place
 
-    def files_in_vrt(self, path: Path) -> list[str] | None:
-        """Give the files that a VRT reads, or None if GDAL may be asked for them."""
+    def files_in_vrt(self, place: Path | str) -> list[str] | None:
+        """Give the files and URLs that a VRT reads, or None if GDAL may be asked for them."""
         return None
 
 

@@ -21,6 +21,8 @@ _SIGNATURES = re.compile(
     rb"|(?P<GTiff>II[*+]\0|MM\0[*+])|(?P<JP2OpenJPEG>\0\0\0\x0cjP  |\xff\x4f\xff\x51)",
     re.DOTALL,
 )
+DRIVERS = tuple(_SIGNATURES.groupindex)
+"""GDAL's drivers for the formats that hold their own pixels."""
 # The same signatures in base64: alone, in a data URL, in JSON or in a form.
 _BASE64 = re.compile(
     rb"""(?:^|[\s"',=])(?:(?:\\?/|_|%2F)9j|iVBORw0KGg|UklGR|SUk[qr]A|TU0A[KL]|AAAADGpQ|Qk[0-3]\w{5}AAAA)"""

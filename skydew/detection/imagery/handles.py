@@ -43,7 +43,7 @@ _PATH = re.compile(r"""['"]?/[^\s'"]+['"]?[:,]?\s*|[\w-]{36}\.\w*[:,]?\s*""")
 _NO_CODEC = re.compile(
     r"missing codec[^.]*|\S+ compression support is not configured|Unsupported JPEG (?:data precision|process)[^(]*"
 )
-_NETWORK_FILE = re.compile(r"/vsi(?:curl|s3|gs|az|adls|oss|swift)|^https?://")
+NETWORK_FILE = re.compile(r"/vsi(?:curl|s3|gs|az|adls|oss|swift)|^https?://")
 
 
 def _first_cause(error: BaseException) -> str:
@@ -81,7 +81,7 @@ class Handles:
     def _open(self) -> DatasetReader:
         dataset = DatasetReader(self._name, driver=self._drivers, sharing=False)
         if dataset.driver == "VRT" and not self._url:
-            self._url = f"the sources of {self._name}" if any(map(_NETWORK_FILE.search, dataset.files)) else None
+            self._url = f"the sources of {self._name}" if any(map(NETWORK_FILE.search, dataset.files)) else None
         return dataset
 
     def _open_checked(self) -> DatasetReader:

@@ -23,7 +23,7 @@ from skydew.detection.geography.georeference import tile_in_folder, tile_map_of
 from skydew.detection.imagery.access import UNRESTRICTED, Access, ForbiddenError
 from skydew.detection.imagery.borrowed import BorrowedHandle, DataArraySource, is_data_array
 from skydew.detection.imagery.formats import BASE64_ADVICE, driver_of, is_base64_image, open_encoded
-from skydew.detection.imagery.handles import Handles
+from skydew.detection.imagery.handles import NETWORK_FILE, Handles
 from skydew.detection.imagery.image import Image, Rendering
 from skydew.detection.imagery.metadata import metadata_of
 from skydew.detection.imagery.photo_tags import read_photo_tags
@@ -119,20 +119,34 @@ def find_images(folder: Path) -> list[Path]:
     return list(walk_images(folder))
 
 
+def _suffix_of(address: str) -> str:
+    return PurePosixPath(address.partition("?")[0] if is_url(address) else address).suffix.lower()
+
+
+def is_vrt(name: str) -> bool:
+    """Tell a VRT by its path or URL."""
+    return _suffix_of(name) == ".vrt"
+
+
+def _read_from(origin: Path | str, source: Source) -> Source:
+    source.origins = [origin]
+    return source
+
+
 def _open_url(url: str, access: Access, may_be_item: bool = True) -> Source:
     address, _, wanted = url.partition("#")
-    suffix = PurePosixPath(address.partition("?")[0]).suffix.lower()
-    if suffix == ".vrt":
-        return RasterSource(access.vrt(address), "VRT", access=access)
+    if is_vrt(address):
+        return _read_from(address, RasterSource(access.vrt(address), "VRT", access=access))
+    suffix = _suffix_of(address)
     untold = suffix not in SUFFIXES and suffix not in _ITEM_SUFFIXES
     if suffix in _WINDOWED_SUFFIXES or (
         untold and driver_of(download(address, access, head_only=True)[0]) in _WINDOWED_DRIVERS
     ):
-        return RasterSource(address, *_WINDOWED_DRIVERS, access=access)
+        return _read_from(address, RasterSource(address, *_WINDOWED_DRIVERS, access=access))
     content, found_at = download(address, access)
     if may_be_item and (b"{" in content[:8] or content.startswith(GZIP_START)) and not driver_of(content):
         return open_item(content, wanted, partial(_open_asset, base=found_at, access=access))
-    return open_encoded(content)
+    return _read_from(address, open_encoded(content))
 
 
 def _asset_path(href: str, item: Path) -> Path:
@@ -152,21 +166,23 @@ def name_and_assets(path: Path) -> tuple[str, str]:
     return (path.name, "") if os.path.lexists(path) else path.name.partition("#")[::2]
 
 
-def _files_in_vrt(path: Path, access: Access) -> list[str]:
-    if (files := access.files_in_vrt(path)) is not None:
+def files_in_vrt(place: Path | str, access: Access) -> list[str]:
+    """Give the paths and URLs that a VRT names. Those in object stores have GDAL's names, such as `/vsis3/...`."""
+    if (files := access.files_in_vrt(place)) is not None:
         return files
-    with closing(Handles(path, ["VRT"])) as handles:
-        return [os.path.normpath(path_from_gdal(name)) for name in handles.use(lambda dataset: dataset.files)]
+    with closing(Handles(place, ["VRT"])) as handles:
+        names = [name.removeprefix("/vsicurl/") for name in handles.use(lambda dataset: dataset.files)]
+    return [name if NETWORK_FILE.search(name) else os.path.normpath(path_from_gdal(name)) for name in names]
 
 
 def files_behind(file: str, access: Access) -> list[str]:
-    """Give the other files that opening this one reads. They may lead to more."""
+    """Give the other local files that opening this one reads. They may lead to more."""
     if access.upload(file):
         return []
     found = sidecars(file) + list(filter(None, [tile_map_of(file)]))
     with suppress(OSError, SkydewError):  # Opening it reports the fault.
-        if file.lower().endswith(".vrt") and Path(file).is_file():
-            found += _files_in_vrt(Path(file), access)
+        if is_vrt(file) and Path(file).is_file():
+            found += (name for name in files_in_vrt(Path(file), access) if not NETWORK_FILE.search(name))
         elif any(suffix in file.lower() for suffix in _ITEM_SUFFIXES):
             name, wanted = name_and_assets(path := Path(file))
             if name.lower().endswith(_ITEM_SUFFIXES):
@@ -183,8 +199,8 @@ def _open_path(path: Path, access: Access, may_be_item: bool = True) -> Source:
     try:
         if may_be_item and name.lower().endswith(_ITEM_SUFFIXES):
             return open_item(path.with_name(name).read_bytes(), wanted, partial(_open_asset, base=path, access=access))
-        if path.suffix.lower() == ".vrt" and path.is_file():
-            return RasterSource(access.vrt(path), "VRT", access=access)
+        if is_vrt(path.name) and path.is_file():
+            return _read_from(path, RasterSource(access.vrt(path), "VRT", access=access))
         source = open_encoded(path)
     except OSError as error:
         raise InvalidValueError(f"cannot be read: {error.strerror}") from error

@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Callable
 from http.client import HTTPException, HTTPResponse
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.error import HTTPError
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
@@ -142,8 +142,15 @@ def download(url: str, access: Access, head_only: bool = False) -> tuple[bytes, 
     return _ask(url, access, head_only, read)
 
 
-def version_of(url: str, access: Access) -> list[str | None]:
-    """Give the headers that change when a file does. It is no HEAD, which S3 refuses for a URL signed for GET."""
-    return _ask(
-        url, access, True, lambda answer: [*map(answer.headers.get, ("ETag", "Last-Modified", "Content-Range"))]
-    )
+class FileVersion(NamedTuple):
+    """The headers that change when a file does."""
+
+    etag: str | None
+    last_modified: str | None
+    content_range: str | None
+
+
+def version_of(url: str, access: Access) -> FileVersion:
+    """Ask for a file's version. It is no HEAD, which S3 refuses for a URL signed for GET."""
+    names = "ETag", "Last-Modified", "Content-Range"
+    return _ask(url, access, True, lambda answer: FileVersion(*map(answer.headers.get, names)))

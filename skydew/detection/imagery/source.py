@@ -4,6 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +51,8 @@ class Source(ABC):
     dated_by_item: str | None = None
     band_labels: Sequence[str] = ()
     """The first band's description and unit."""
+    origins: Sequence[Path | str] = ()
+    """The URLs and the local VRTs that its pixels are read from."""
     _alpha_is_data: bool | None = None
 
     @cached_property

@@ -220,6 +220,7 @@ def open_item(content: bytes, wanted: str, open_asset: Callable[[str], Source]) 
         opened.pop_all()
     if any(value is not None for value in nodata):
         source = _Masked(source, nodata)
+    source.origins = [origin for layer in layers for origin in layer.origins]
     if properties := _read_item(content).properties:
         source.dated_by_item = date_in(properties.datetime or properties.start_datetime or "")
     return source

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from itertools import chain
 
 import msgspec
 
@@ -22,7 +23,7 @@ from skydew.detection.jobs.pool import Pool, on_threads
 from skydew.detection.jobs.pooled_resolution import pool_resolutions
 from skydew.detection.jobs.record import Record
 from skydew.detection.jobs.recorded_image import RecordedImage
-from skydew.detection.jobs.tasks import HeaderTask, TileTask
+from skydew.detection.jobs.tasks import FingerprintTask, HeaderTask, TileTask
 from skydew.detection.jobs.worker import Worker
 from skydew.detection.results import StreamedResult
 from skydew.errors import InvalidValueError
@@ -100,7 +101,7 @@ class DetectionJob:
             self._search_tiles(pool)
             while self._arrangement.drop_broken_parts(pool):
                 self._search_tiles(pool)
-        self._drop_changed_files()
+            self._drop_changed_files(pool)
         self._arrangement.join_flights()
         self.has_flights = bool(self._arrangement.listed)
 
@@ -129,11 +130,11 @@ class DetectionJob:
         return on_ray(self.config, ray)
 
     def _check_recorded(self, pool: Pool) -> None:
-        """Drop the work on each URL that gives another image than it did, and add the traits that a header lacks."""
+        """Drop the work on each remote image that has changed, and add the traits that a header lacks."""
 
         def tasks() -> Iterator[HeaderTask]:
             for key, file, header in self._ledger.files():
-                if is_url(file.location) or not header.has_traits:
+                if is_url(file.location) or header.fingerprint or not header.has_traits:
                     yield HeaderTask(key, file, bool(self.config.mosaic), header)
 
         self._ledger.run(pool, tasks(), sum(1 for _ in tasks()), 0, "image")
@@ -171,13 +172,31 @@ class DetectionJob:
             raise InvalidValueError("the area of --aoi lies on none of the images", field="aoi")
         self._ledger.run(pool, self._tile_tasks(), total, finished, "tile")
 
-    def _drop_changed_files(self) -> None:
+    def _fingerprint_tasks(self) -> dict[str, FingerprintTask]:
+        """List the remote images, but for those that were read only once, along with their headers."""
+        tasks = {key: FingerprintTask(key, file) for key, file, header in self._ledger.files() if header.fingerprint}
+        for image in self.images() if tasks else ():
+            if not any(image.tiles()):
+                tasks.pop(image.key, None)
+        return tasks
+
+    def _drop_changed_files(self, pool: Pool) -> None:
         """Fail each file that was overwritten meanwhile, since its tiles would be a mix of both versions."""
         changed = [
             (key, file)
             for key, file in self.record.files()
             if key not in self._ledger.failed and file.key(self.config.access) != key
         ]
+        tasks = self._fingerprint_tasks()
+        unchecked = set[str]()
+        for result in chain.from_iterable(pool(iter(tasks.values()))):
+            if result.fault:  # Its work is kept, and the next run checks it.
+                self._ledger.fail(result.key, result.fault)
+                unchecked.add(result.key)
+            elif (header := self.record.header(result.key)) and header.fingerprint != result.fingerprint:
+                changed.append(tasks[result.key])
+        for key in self._arrangement.mosaics_holding(unchecked):
+            self._ledger.failed[key] = "one of its files could not be checked"
         for key, file in changed:
             self._ledger.fail(key, f"{file.name}: changed while it was being searched; run the command again")
             self.record.forget(key)

@@ -41,7 +41,7 @@ class Header(msgspec.Struct):
     warnings: list[Notice]
     ground: Ground | None = None
     fingerprint: str | None = None
-    """Of the image behind a URL."""
+    """Of the remote files behind it, if it has any."""
     estimate: Estimate | None = None
     """What its objects told, if it was surveyed."""
     camera: str = ""
@@ -83,6 +83,13 @@ class HeaderTask(NamedTuple):
     """Of a file on which work was done. If it is still that image, the task gives only its traits."""
 
 
+class FingerprintTask(NamedTuple):
+    """A task to take an image's fingerprint again, once it has been searched."""
+
+    key: str
+    source: InputFile
+
+
 class TileTask(NamedTuple):
     """A task to search one tile."""
 
@@ -109,7 +116,7 @@ class MatchTask(NamedTuple):
     other_features: bytes
 
 
-Task = HeaderTask | TileTask | FeatureTask | MatchTask
+Task = HeaderTask | FingerprintTask | TileTask | FeatureTask | MatchTask
 
 
 class TaskResult(NamedTuple):
@@ -124,6 +131,7 @@ class TaskResult(NamedTuple):
     is_unplaced: bool = False
     """Whether the fault is only that the image has no place on the map."""
     traits: Traits | None = None
+    fingerprint: str | None = None
     features: bytes | None = None
     ties: tuple[str, Points] | None = None
     """The other photo's key, and the tie points with it."""

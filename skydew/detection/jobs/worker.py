@@ -15,14 +15,14 @@ from skydew.detection.geography.frame_camera import FrameCamera
 from skydew.detection.geography.georeference import Placement
 from skydew.detection.imagery.content import content_of
 from skydew.detection.imagery.dates import date_in
+from skydew.detection.imagery.fingerprint import fingerprint
 from skydew.detection.imagery.image import Image, Rendering
-from skydew.detection.imagery.remote import is_url
 from skydew.detection.imagery.secrets import printable
 from skydew.detection.jobs.config import JobConfig
-from skydew.detection.jobs.fingerprint import fingerprint
 from skydew.detection.jobs.inputs import InputFile
 from skydew.detection.jobs.tasks import (
     FeatureTask,
+    FingerprintTask,
     Header,
     HeaderTask,
     Input,
@@ -81,6 +81,9 @@ class Worker:
                 return self._search_tile(task)
             case HeaderTask():
                 return self._read_header(task)
+            case FingerprintTask(key, file):
+                with self.open(file.location, file.name) as scene, naming(file.name):
+                    return TaskResult(key, fingerprint=fingerprint(scene.image, self._config.access))
             case FeatureTask():
                 return self._find_features(task)
             case MatchTask(key, other_key, features, other_features):
@@ -159,8 +162,7 @@ class Worker:
         if isinstance(task.source, InputFile):
             header.camera = image.source.camera
             header.traits, header.has_traits = _traits_of(image, task.source.name, placement), True
-            if is_url(task.source.location):
-                header.fingerprint = fingerprint(task.source.location, image, self._config.access)
+            header.fingerprint = fingerprint(image, self._config.access)
         if task.recorded and task.recorded.is_of_same_image(header):
             return TaskResult(task.key, traits=None if task.recorded.has_traits else header.traits)
         if header.photo:
