@@ -45,6 +45,8 @@ def _rows(path: Path) -> Iterator[tuple[object, int, dict[str, Any]]]:
 
 def read_letor(path: Path) -> Iterator[tuple[str, LoggedSearch]]:
     """Yield each search of a LETOR file, after its file and line."""
+    # The format leaves out zeros.
+    zeros = {index: 0.0 for _, _, row in _rows(path) for index in row["features"]}
     seen = set()
     for query, run in groupby(_rows(path), key=lambda row: row[0]):
         rows = list(run)
@@ -54,6 +56,7 @@ def read_letor(path: Path) -> Iterator[tuple[str, LoggedSearch]]:
                 f"{where}: search {query!r} appears again; give each search its own id, and keep it together"
             )
         seen.add(query)
+        candidates = [row | {"features": zeros | row["features"]} for _, _, row in rows]
         with naming(where):
-            search = parse({"search_id": str(query), "candidates": [row[2] for row in rows]}, LoggedSearch)
+            search = parse({"search_id": str(query), "candidates": candidates}, LoggedSearch)
         yield where, search

@@ -1,10 +1,11 @@
 """The runs of rows in a Parquet file, which is read a little at a time."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,15 @@ import pyarrow
 from pyarrow import parquet
 
 from skydew.errors import InvalidValueError
+from skydew.models.ranker.logs import cells
+from skydew.models.ranker.logs.columns import column_named
 from skydew.models.ranker.logs.files import warn_once
 from skydew.models.ranker.logs.parquet_times import clock_of
-from skydew.models.ranker.logs.tables import LogTable, RowRun
+from skydew.models.ranker.logs.tables import LogTable, Row, RowRun
 from skydew.models.ranker.logs.text_files import Record, record_runs
 
 _BATCH_ROWS, _BATCH_SEARCHES = 2048, 64
+_DECIMAL_COMMA = re.compile(r"[-+]?(\d+,(\d\d?|\d{4,})|\d{1,3}(\.\d{3})+,\d+)")
 
 
 def _converted(convert: Callable[[Any], Any], value: Any) -> Any:
@@ -56,14 +60,32 @@ def _records(file: parquet.ParquetFile) -> Iterator[Record]:
     return map(partial(_converted, _decoded), records) if has_bytes else records
 
 
+def _rows(records: Iterable[Record]) -> Iterator[Row]:
+    """Yield the rows that are not empty, without the spaces with which a database pads its text."""
+    for number, record in enumerate(records, 1):
+        row = [value.strip() if isinstance(value, str) else value for value in record.values()]
+        if not all(map(cells.is_missing, row)):
+            yield number, row
+
+
+def _has_decimal_commas(names: list[str], rows: list[Row]) -> bool:
+    """Tell whether numbers are kept as text such as 2380,5. Then 1.400 may be a thousand and more."""
+    columns = enumerate(map(column_named, names))
+    numeric = [index for index, each in columns if each and (each.is_feature or each.convert is cells.number)]
+    values = (row[index] for _, row in rows for index in numeric)
+    return any(isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value) for value in values)
+
+
 def _runs(path: Path, file: parquet.ParquetFile, records: Iterable[Record]) -> Iterator[RowRun]:
     place, schema = f"{path}, row ", file.schema_arrow
     is_nested = any(pyarrow.types.is_struct(field.type) or pyarrow.types.is_map(field.type) for field in schema)
     if is_nested or _has_searches(file):
         return record_runs(path, place, enumerate(records, 1))
-    table = LogTable(path, place, schema.names)
+    rows = _rows(records)
+    first = list(islice(rows, _BATCH_ROWS))
+    table = LogTable(path, place, schema.names, _has_decimal_commas(schema.names, first))
     table.require_labels()
-    return table.runs(enumerate((list(record.values()) for record in records), 1))
+    return table.runs(chain(first, rows))
 
 
 def _is_flight_time_without_zone(column: parquet.ColumnSchema) -> bool:

@@ -23,6 +23,13 @@ def _fare(offer: Json) -> Json | None:
     return fare([seat.get("cabin_class") for seat in seats], list(map(_checked_bags, seats)), None)
 
 
+def _ends(part: Json) -> tuple[str, str]:
+    """Give a slice's two airports. The slice itself may name only their cities."""
+    first, last = part["segments"][0], part["segments"][-1]
+    origin, destination = first.get("origin") or part["origin"], last.get("destination") or part["destination"]
+    return origin["iata_code"], destination["iata_code"]
+
+
 def candidate(offer: Json, _response: Json) -> Json:
     """Convert one of Duffel's offers to a `/rank` candidate."""
     legs = []
@@ -30,6 +37,6 @@ def candidate(offer: Json, _response: Json) -> Json:
         segments = part["segments"]
         times = segments[0]["departing_at"], segments[-1]["arriving_at"]
         legs.append(leg(*times, minutes_of(part.get("duration")), list(map(_segment, segments))))
-    ends = [(part["origin"]["iata_code"], part["destination"]["iata_code"]) for part in offer["slices"]]
+    ends = list(map(_ends, offer["slices"]))
     money = {"price": offer["total_amount"], "currency": offer.get("total_currency")}
     return trip(legs, ends, id=offer["id"], **money, features=_fare(offer))

@@ -30,7 +30,11 @@ def _time(segment: Json, name: str) -> datetime:
     """Read a time without its zone. Kiwi marks local times as UTC: with a Z, or in its older format as Unix times."""
     if name not in segment and (older := _OLDER_NAMES[name]) in segment:
         return datetime.fromtimestamp(float(segment[older]), UTC).replace(tzinfo=None)
-    return datetime.fromisoformat(segment[name][:19])
+    stated = datetime.fromisoformat(segment[name])
+    # A database may have moved all times to its own zone. The one in UTC then shows it.
+    in_utc = segment.get(name.replace("local", "utc"))
+    was_moved = bool(stated.tzinfo and in_utc and datetime.fromisoformat(in_utc).utcoffset())
+    return (stated.astimezone(UTC) if was_moved else stated).replace(tzinfo=None, microsecond=0)
 
 
 def _fare(offer: Json, parts: list[Json], route: list[Json]) -> Json | None:

@@ -20,9 +20,18 @@ def test_amadeus_stops_count_segments():
     assert candidates_from("amadeus", {"data": [given]}) == [expected]
 
 
-def test_kiwis_local_times_lose_their_false_z():
-    times = {"local_departure": "2027-01-07T08:20:00.000Z", "local_arrival": "2027-01-07T12:50:00.000Z"}
-    times |= {"utc_departure": "2027-01-07T00:20:00.000Z", "utc_arrival": "2027-01-07T03:50:00.000Z"}
+@pytest.mark.parametrize(
+    "written",
+    [
+        ("08:20:00.000Z", "12:50:00.000Z", "00:20:00.000Z", "03:50:00.000Z"),
+        ("08:20:00+08:00", "12:50:00+09:00", "00:20:00Z", "03:50:00Z"),
+        ("09:20:00+01:00", "14:50:00+02:00", "01:20:00+01:00", "05:50:00+02:00"),
+    ],
+    ids=["as Kiwi writes them", "with their true offsets", "moved to a database's zone"],
+)
+def test_kiwis_local_times_lose_their_false_z(written):
+    names = "local_departure", "local_arrival", "utc_departure", "utc_arrival"
+    times = {name: f"2027-01-07T{time}" for name, time in zip(names, written, strict=True)}
     given = {"id": "k", "flyFrom": "PEK", "flyTo": "NRT", "price": 9, "route": [times]}
     leg = candidates_from("kiwi", [given])[0]["outbound"]
     assert (leg["departure"], leg["duration_minutes"]) == ("2027-01-07T08:20:00", 210)
@@ -117,3 +126,11 @@ def test_kiwis_multi_city_result_of_two_legs_is_a_return_from_another_airport(ca
     assert "left out a|c|b" in caplog.text
     # Asked for one leg, that search gives a list of lists.
     assert [each["id"] for each in candidates_from("kiwi", [[out | {"price": 80}]])] == ["a"]
+
+
+def test_duffels_airports_are_those_of_its_segments():
+    ends = {"origin": {"iata_code": "LGW"}, "destination": {"iata_code": "EWR"}}
+    segment = ends | {"departing_at": "2027-01-07T08:20", "arriving_at": "2027-01-07T11:50"}
+    part = {"origin": {"iata_code": "LON"}, "destination": {"iata_code": "NYC"}, "segments": [segment]}
+    [found] = candidates_from("duffel", [{"id": "a", "total_amount": "45.00", "slices": [part]}])
+    assert (found["origin"], found["destination"]) == ("LGW", "EWR")

@@ -334,3 +334,29 @@ def test_a_named_partition_keeps_its_code_and_the_columns_that_only_a_later_file
     (folder / "latest").symlink_to("day=2")
     offers = [offer for _, search in read_logs([folder]) for offer in search.candidates]
     assert [(each.features, each.booked) for each in offers] == [({"code": "007"}, None), ({"code": "007"}, True)]
+
+
+def test_parquets_padded_text_and_empty_rows_change_nothing(tmp_path):
+    padded = [{name: f"{value}  " for name, value in row.items()} for row in ROWS]
+    padded[1]["search_id"] = ROWS[1]["search_id"]
+    padded.insert(6, dict.fromkeys(ROWS[0]))
+    for name, rows in (("plain", ROWS), ("padded", padded)):
+        parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / f"{name}.parquet")
+    assert meaning(tmp_path / "padded.parquet") == meaning(tmp_path / "plain.parquet")
+
+
+def test_a_point_in_parquets_text_is_in_doubt_beside_decimal_commas(tmp_path):
+    def read(price):
+        rows = [row | {"price": price, "features.miles": "1.400"} for row in ROWS]
+        parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "log.parquet")
+        return next(read_logs([tmp_path / "log.parquet"]))[1].candidates[0].features["miles"]
+
+    assert read("2380.5") == 1.4
+    with pytest.raises(InvalidValueError, match=r"row 1: features.miles '1.400' could have thousands or decimals"):
+        read("2380,5")
+
+
+def test_what_a_letor_row_leaves_out_is_zero(tmp_path):
+    (tmp_path / "log.txt").write_text("1 qid:1 1:0.5\n0 qid:1\n2 qid:2 7:-3\n")
+    found = [offer.features for _, search in read_logs([tmp_path / "log.txt"]) for offer in search.candidates]
+    assert found == [{"1": 0.5, "7": 0}, {"1": 0, "7": 0}, {"1": 0, "7": -3}]
