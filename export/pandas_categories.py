@@ -132,7 +132,9 @@ def _likely_matches(
     # A wrong guess at a list of numbers would never show in a request, so its plausible rivals count too.
     if default_misfit >= _CLOSE:
         for row in (row for row, codes in enumerate(lists) if _renumbers(codes)):
-            rivals = excess[row] <= _PLAUSIBLE
+            # Where no column has just its codes, some were absent from training, and there is no telling how many.
+            fits_exactly = misfits[row, excess[row] < _ROUNDING].min() < _ROUNDING
+            rivals = excess[row] <= _PLAUSIBLE if fits_exactly else excess[row] < math.inf
             likely[row] |= rivals
             if rivals.sum() > 1:
                 likely[-1] |= rivals & (excess[-1] < math.inf)

@@ -52,15 +52,20 @@ class _Handler(BaseHTTPRequestHandler):
             self.answer(302, Location=(path if path.suffix == ".moved" else Path("moved-to")).read_text())
         elif fault == "busy" or not path.is_file():
             self.answer(503 if fault == "busy" else 404)
-        elif (wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))) and fault != "whole":
-            first, content = int(wanted[1]), path.read_bytes()
+        else:
+            self.send_file(path, fault)
+
+    def send_file(self, path, fault):
+        content = path.read_bytes()
+        # Not every server tells a file's version.
+        headers = {"ETag": f'"{zlib.crc32(content)}"'} if path.stem.startswith("tagged") else {}
+        if (wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))) and fault != "whole":
+            first = int(wanted[1])
             part = content[first : int(wanted[2]) + 1]
-            headers = {"Content-Range": f"bytes {first}-{first + len(part) - 1}/{len(content)}"}
-            if path.stem.startswith("tagged"):  # Not every server tells a file's version.
-                headers["ETag"] = f'"{zlib.crc32(content)}"'
+            headers["Content-Range"] = f"bytes {first}-{first + len(part) - 1}/{len(content)}"
             self.answer(206, part, fault, **headers)
         else:
-            self.answer(200, path.read_bytes(), None if fault == "whole" else fault)
+            self.answer(200, content, None if fault == "whole" else fault, **headers)
 
     do_HEAD = do_GET
 

@@ -173,6 +173,17 @@ def test_where_a_number_could_be_a_value_or_a_code_the_columns_must_be_named(tmp
     assert_scores_alike(Ranker.load(tmp_path / "bundle"), model, rows)
 
 
+@pytest.mark.parametrize("ordered", [False, True])
+def test_numbers_that_training_mostly_lacked_do_not_go_to_a_column_that_fits_them_better(tmp_path, ordered):
+    rows, labels = frame(0, 19, [10, 20, 30], ordered)
+    rows["cabin"] = rows["cabin"].cat.set_categories(range(10, 210, 10))
+    model = lightgbm.train(SMALL, lightgbm.Dataset(rows, labels), 4)
+    with pytest.raises(InvalidValueError, match="--pandas-categories"):
+        imported(tmp_path, model.model_to_string())
+    skydew_here("import", "model.txt", "bundle", "--pandas-categories", "airline,cabin", cwd=tmp_path)
+    assert_scores_alike(Ranker.load(tmp_path / "bundle"), model, rows)
+
+
 @pytest.mark.parametrize("later", [[4, 5], []])
 def test_a_continued_model_keeps_the_categories_that_its_latest_data_lacks(tmp_path, later):
     rows = table(600, 3)

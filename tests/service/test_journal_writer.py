@@ -155,7 +155,8 @@ def test_what_cannot_be_written_at_the_exit_is_written_once_by_the_next_start(tm
     [kept] = tmp_path.rglob("*.msgpack")
     assert (segments(folder), kept.stat().st_mode & 0o077, kept.parent.stat().st_mode & 0o077) == ([], 0, 0)
     monkeypatch.setattr(time, "sleep", lambda _: None)
-    forget([folder], ["her"])
+    erased = forget([folder], ["her"])
+    assert (erased.searches, erased.events, b"hers" in kept.read_bytes()) == (1, 1, False)
 
     fronts = [Writer(folder), Writer(folder)]
     for front in fronts:

@@ -52,5 +52,5 @@ def search_tile(
     found = scanner.scan_patch(patch, tile, planned.threshold, planned.oriented, planned.views)
     scanner.warn_if_full(found, image)
     stages.lap("infer")
-    nodata = nodata_area(patch.valid, tile.window) if outlines_nodata else None
+    nodata = nodata_area(image, patch, tile.window) if outlines_nodata else None
     return TileResult(planned.scale, tile.window, found, nodata)

@@ -14,6 +14,7 @@ from skydew.detection.imagery.access import Access
 from skydew.detection.imagery.formats import DRIVERS
 from skydew.detection.imagery.handles import NETWORK_FILE, Handles
 from skydew.detection.imagery.image import Image
+from skydew.detection.imagery.object_stores import stored_version
 from skydew.detection.imagery.reading import files_in_vrt, is_vrt
 from skydew.detection.imagery.remote import is_url, version_of
 from skydew.detection.imagery.window import Window
@@ -21,7 +22,7 @@ from skydew.errors import SkydewError
 
 _WHOLE_PIXELS = 1 << 20
 _PROBE_SIDE = 16
-_REQUESTS_AT_ONCE = 8
+_REQUESTS_AT_ONCE = 32
 
 
 def _probes(width: int, height: int) -> list[Window]:
@@ -62,14 +63,14 @@ def _sampled(dataset: DatasetReader) -> str:
 
 
 def _state_of_source(name: str, access: Access) -> object:
-    """Give what a server says of a source's version, or else a sample of it. Of an object store, only GDAL can ask."""
+    """Give what a server says of a source's version, or else a sample of it."""
     version = None
     with suppress(SkydewError):  # It is a fault only if its pixels are needed.
-        version = version_of(name, access) if is_url(name) else None
+        version = version_of(name, access) if is_url(name) else stored_version(name)
         if version and (version.etag or version.last_modified):
             return version
         # A URL may be a stranger's, so it is never opened as a VRT here.
-        with closing(Handles(_for_gdal(name), DRIVERS if version else [*DRIVERS, "VRT"], access)) as handles:
+        with closing(Handles(_for_gdal(name), DRIVERS if is_url(name) else [*DRIVERS, "VRT"], access)) as handles:
             return version, handles.use(_sampled)
     return version
 

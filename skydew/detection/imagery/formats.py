@@ -3,14 +3,18 @@
 import io
 import mmap
 import re
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import IO
 
 from skydew.answers import Notice
+from skydew.detection.imagery.access import Access
 from skydew.detection.imagery.jpeg import JpegHeader, JpegSource
-from skydew.detection.imagery.metadata import read_metadata
+from skydew.detection.imagery.metadata import Metadata, read_metadata
 from skydew.detection.imagery.photo_tags import read_photo_tags
 from skydew.detection.imagery.raster import RasterSource
+from skydew.detection.imagery.remote import RemoteFile
 from skydew.detection.imagery.sidecars import sidecars
 from skydew.detection.imagery.source import Source
 from skydew.errors import MalformedInputError, UnsupportedImageError
@@ -70,6 +74,14 @@ def _open_png(file: Path | bytes, head: bytes) -> Source:
     return source
 
 
+def _apply(metadata: Metadata, source: Source) -> None:
+    code = metadata.orientation
+    # A grid describes the stored pixels, and GIS programs show those.
+    source.orientation = code if code == 1 or source.placement() is None else 1
+    source.camera = metadata.camera
+    source.photo = read_photo_tags(metadata, source.width, source.height)
+
+
 def open_encoded(file: Path | bytes) -> Source:
     """Open only formats that hold their own pixels, so that an upload can name nothing."""
     with file.open("rb") if isinstance(file, Path) else io.BytesIO(file) as stream:
@@ -84,12 +96,19 @@ def open_encoded(file: Path | bytes) -> Source:
             source = _open_jpeg_file(file, stream) if isinstance(file, Path) else _open_jpeg(file, file)
         else:
             source = _open_png(file, head) if driver == "PNG" else RasterSource(file, driver)
-        if driver != "JPEG" or b"Exif\0\0" in head:
+        if driver != "JPEG" or b"Exif\0\0" in head or b"ns.adobe.com/xap/1.0/\0" in head:
             stream.seek(0)
-            metadata = read_metadata(stream, driver)
-            code = metadata.orientation
-            # A grid describes the stored pixels, and GIS programs show those.
-            source.orientation = code if code == 1 or source.placement() is None else 1
-            source.camera = metadata.camera
-            source.photo = read_photo_tags(metadata, source.width, source.height)
+            _apply(read_metadata(stream, driver), source)
+    return source
+
+
+def open_remote(url: str, drivers: Sequence[str], access: Access) -> Source:
+    """Open a file at a URL, to be read window by window."""
+    with ExitStack() as unfinished:
+        source = unfinished.enter_context(closing(RasterSource(url, *drivers, access=access)))
+        # A map needs none of a camera's tags, and so no further request.
+        if source.driver == "GTiff" and source.placement() is None:
+            with io.BufferedReader(RemoteFile(url, access), _HEAD_BYTES) as stream:
+                _apply(read_metadata(stream, source.driver), source)
+        unfinished.pop_all()
     return source

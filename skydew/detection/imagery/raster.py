@@ -86,19 +86,19 @@ class RasterSource(Source):
         self._one_at_a_time = threading.Lock() if large else nullcontext()
 
     def _describe(self, dataset: DatasetReader) -> None:
-        self._encoding, self._driver = Encoding(dataset), dataset.driver
+        self._encoding, self.driver = Encoding(dataset), dataset.driver
         self.width, self.height = dataset.width, dataset.height
         self.dtype, self.colours = self._encoding.dtype, self._encoding.colours
-        self.alpha_may_be_data = self._driver in _MULTISPECTRAL
+        self.alpha_may_be_data = self.driver in _MULTISPECTRAL
         self.band_labels = list(filter(None, (dataset.descriptions[0], dataset.units[0])))
         pixel_bytes = dataset.count * np.dtype(dataset.dtypes[0]).itemsize
         # A block is decoded whole, and may claim to be far larger than the image.
         self._block_bytes: int = max(rows * columns for rows, columns in dataset.block_shapes) * pixel_bytes
         self._decoded_bytes: int = max(self.width * self.height * pixel_bytes, self._block_bytes)
-        self._decoder_bytes += self.width * self.height * _DECODED_WHOLE.get(self._driver, 0)
-        if self._driver == "JPEG" and self._encoding.has_mask:
+        self._decoder_bytes += self.width * self.height * _DECODED_WHOLE.get(self.driver, 0)
+        if self.driver == "JPEG" and self._encoding.has_mask:
             self._decoder_bytes += self.width * self.height // 8 + self._file_bytes
-        if self._driver == "GTiff" and (pages := len(dataset.tags(ns="SUBDATASETS")) // 2) > 1:
+        if self.driver == "GTiff" and (pages := len(dataset.tags(ns="SUBDATASETS")) // 2) > 1:
             message = f"only the first of its {pages} pages was read; gdal_translate -sds saves each as a file"
             self.warn(Notice("pages_ignored", message))
 
@@ -113,7 +113,7 @@ class RasterSource(Source):
             # However well the file is compressed, its copy in tiles may not be.
             return self._block_bytes + max(band_bytes, CACHE_BYTES) + self._file_bytes + self._decoded_bytes
         cached = min(self._decoded_bytes + self.width * self.height * self._encoding.has_mask, CACHE_BYTES)
-        if self._driver == "WEBP":  # Its second copy is gone before the cache fills.
+        if self.driver == "WEBP":  # Its second copy is gone before the cache fills.
             return max(self._decoder_bytes, self._decoder_bytes // 2 + cached)
         return self._decoder_bytes + self._block_bytes + cached
 

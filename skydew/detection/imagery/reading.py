@@ -22,7 +22,7 @@ from skydew.detection.geography.gdal_names import path_from_gdal
 from skydew.detection.geography.georeference import tile_in_folder, tile_map_of
 from skydew.detection.imagery.access import UNRESTRICTED, Access, ForbiddenError
 from skydew.detection.imagery.borrowed import BorrowedHandle, DataArraySource, is_data_array
-from skydew.detection.imagery.formats import BASE64_ADVICE, driver_of, is_base64_image, open_encoded
+from skydew.detection.imagery.formats import BASE64_ADVICE, driver_of, is_base64_image, open_encoded, open_remote
 from skydew.detection.imagery.handles import NETWORK_FILE, Handles
 from skydew.detection.imagery.image import Image, Rendering
 from skydew.detection.imagery.metadata import metadata_of
@@ -142,7 +142,7 @@ def _open_url(url: str, access: Access, may_be_item: bool = True) -> Source:
     if suffix in _WINDOWED_SUFFIXES or (
         untold and driver_of(download(address, access, head_only=True)[0]) in _WINDOWED_DRIVERS
     ):
-        return _read_from(address, RasterSource(address, *_WINDOWED_DRIVERS, access=access))
+        return _read_from(address, open_remote(address, _WINDOWED_DRIVERS, access))
     content, found_at = download(address, access)
     if may_be_item and (b"{" in content[:8] or content.startswith(GZIP_START)) and not driver_of(content):
         return open_item(content, wanted, partial(_open_asset, base=found_at, access=access))

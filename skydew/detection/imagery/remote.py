@@ -1,8 +1,11 @@
 """Files on web servers: time-outs, retries, and what GDAL needs to fetch only parts of them."""
 
 import base64
+import io
 import re
+import sys
 from collections.abc import Callable
+from http import HTTPStatus
 from http.client import HTTPException, HTTPResponse
 from typing import Any, NamedTuple, TypeVar
 from urllib.error import HTTPError
@@ -11,7 +14,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from skydew.detection.imagery.access import Access
 from skydew.detection.imagery.secrets import public_url, without_secrets
-from skydew.errors import InvalidValueError, LimitError
+from skydew.errors import InvalidValueError, LimitError, MalformedInputError
 
 _Result = TypeVar("_Result")
 
@@ -109,9 +112,9 @@ def open_url(url: str, headers: dict[str, str], access: Access) -> HTTPResponse:
     return answer
 
 
-def _ask(url: str, access: Access, head_only: bool, read: Callable[[HTTPResponse], _Result]) -> _Result:
-    """Ask for a file or its first bytes, and read the answer, with retries."""
-    headers = {"Range": f"bytes=0-{_HEAD_BYTES - 1}"} if head_only else {}
+def _ask(url: str, access: Access, part: range | None, read: Callable[[HTTPResponse], _Result]) -> _Result:
+    """Ask for a file or a part of its bytes, and read the answer, with retries."""
+    headers = {"Range": f"bytes={part.start}-{part.stop - 1}"} if part else {}
 
     def fetch() -> _Result:
         try:
@@ -139,7 +142,49 @@ def download(url: str, access: Access, head_only: bool = False) -> tuple[bytes, 
             raise FetchError("the answer was cut short")
         return content, answer.url
 
-    return _ask(url, access, head_only, read)
+    return _ask(url, access, range(_HEAD_BYTES) if head_only else None, read)
+
+
+class RemoteFile(io.RawIOBase):
+    """A file on a server that answers range requests. Each read is a request, so buffer it."""
+
+    def __init__(self, url: str, access: Access) -> None:
+        self._url = url
+        self._access = access
+        self._position = 0
+        self._length = sys.maxsize  # Until the first answer tells it.
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._length}[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        part = range(self._position, min(self._position + len(buffer), self._length))
+
+        def read(answer: HTTPResponse) -> bytes:
+            if part.start and answer.status != HTTPStatus.PARTIAL_CONTENT:
+                raise FetchError("the server must answer range requests")
+            if (length := answer.headers.get("Content-Range", "").rpartition("/")[2]).isdecimal():
+                self._length = int(length)
+            content = answer.read(len(part))
+            if answer.length and len(content) < len(part):
+                raise FetchError("the answer was cut short")
+            return content
+
+        try:
+            content = _ask(self._url, self._access, part, read) if part else b""
+        except InvalidValueError as error:
+            # Parsers take a ValueError for a bad tag, and would pass over it.
+            raise MalformedInputError(str(error)) from error
+        buffer[: len(content)] = content
+        self._position += len(content)
+        return len(content)
 
 
 class FileVersion(NamedTuple):
@@ -147,10 +192,11 @@ class FileVersion(NamedTuple):
 
     etag: str | None
     last_modified: str | None
-    content_range: str | None
+    size: str | None
+    """The header that states its length."""
 
 
 def version_of(url: str, access: Access) -> FileVersion:
     """Ask for a file's version. It is no HEAD, which S3 refuses for a URL signed for GET."""
     names = "ETag", "Last-Modified", "Content-Range"
-    return _ask(url, access, True, lambda answer: FileVersion(*map(answer.headers.get, names)))
+    return _ask(url, access, range(_HEAD_BYTES), lambda answer: FileVersion(*map(answer.headers.get, names)))

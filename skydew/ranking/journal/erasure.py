@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skydew.errors import InvalidValueError, SkydewError
-from skydew.ranking.journal import joined_logs, recent
+from skydew.ranking.journal import joined_logs, recent, unwritten
 from skydew.ranking.journal.folder import (
     FLUSH_SECONDS,
     LOCK_FILE,
@@ -24,7 +24,7 @@ from skydew.ranking.journal.folder import (
     stream_of,
 )
 from skydew.ranking.journal.identities import hashed_id, secret_mark, stored_id
-from skydew.ranking.journal.lines import EventLine, Heading, SearchHeading, read_heading
+from skydew.ranking.journal.lines import EventLine, Heading, SearchHeading, SearchLine, read_heading
 
 _ORDINAL = re.compile(r"#\d+$")
 
@@ -52,6 +52,12 @@ def _each_segment(folders: Sequence[Path]) -> Iterator[Path]:
     for folder in folders:
         yield from (path for path in segments(folder) if stream_of(path) == MIXED)
         yield from (path for path in segments(folder) if stream_of(path) != MIXED)
+
+
+def _heading_of(record: SearchLine | EventLine) -> Heading:
+    if isinstance(record, EventLine):
+        return record
+    return SearchHeading(record.search_id, record.time, record.user, record.route_key)
 
 
 class _Traces:
@@ -85,6 +91,8 @@ class _Traces:
 
     @staticmethod
     def _searches(folders: Sequence[Path]) -> Iterator[SearchHeading]:
+        set_aside = (_heading_of(each.record) for folder in folders for each in unwritten.waiting(folder))
+        yield from (each for each in set_aside if isinstance(each, SearchHeading))
         for segment in _each_segment(folders):
             if stream_of(segment) in (OUTCOMES, MIXED):
                 yield from (each for each in map(read_heading, read_lines(segment)) if isinstance(each, SearchHeading))
@@ -141,12 +149,26 @@ def _erase_lines(segment: Path, traces: _Traces, erased: Erased) -> None:
             remove_lines(segment, counted)
 
 
+def _erase_set_aside(folder: Path, traces: _Traces, erased: Erased) -> None:
+    def counted(waiting: unwritten.Unwritten) -> bool:
+        if not traces.is_their_line(b"", _heading_of(waiting.record)):
+            return False
+        if isinstance(waiting.record, EventLine):
+            erased.events += 1
+        elif OUTCOMES in waiting.lines:  # Otherwise it is counted in its segment.
+            erased.searches += 1
+        return True
+
+    unwritten.remove(folder, counted)
+
+
 def _erase_from_journals(folders: Sequence[Path], traces: _Traces, erased: Erased) -> None:
     for folder in folders:
         with locked(folder), recent.opened(folder) as searches:
             # Services drop late feedback on the searches that were written.
             for search_id in traces.last_ranked_for_them():
                 searches.remember(search_id, recent.ERASED)
+        _erase_set_aside(folder, traces, erased)
     for segment in _each_segment(folders):
         _erase_lines(segment, traces, erased)
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -50,13 +50,41 @@ def set_aside(records: list[Unwritten], shelter: Path) -> None:
         scratch.write_bytes(msgspec.msgpack.encode(records))
 
 
+def _read(file: Path) -> list[Unwritten]:
+    return msgspec.msgpack.decode(file.read_bytes(), type=list[Unwritten])
+
+
+def _files_of(journal: Path) -> list[Path]:
+    return [file for shelter in shelters(journal) for file in shelter.glob(f"*{_SUFFIX}")]
+
+
+def waiting(journal: Path) -> Iterator[Unwritten]:
+    """Yield a journal's records that are set aside, and leave them there."""
+    for file in _files_of(journal):
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            yield from _read(file)
+
+
+def remove(journal: Path, is_unwanted: Callable[[Unwritten], bool]) -> None:
+    """Remove some of the records that are set aside."""
+    for file in _files_of(journal):
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            records = _read(file)
+            kept = [each for each in records if not is_unwanted(each)]
+            if len(kept) < len(records):
+                # In place, which needs no room, keeps the owner, and cannot bring back what a service has taken.
+                with file.open("r+b") as opened:
+                    opened.write(msgspec.msgpack.encode(kept))
+                    opened.truncate()
+
+
 def take_back(shelter: Path) -> Iterator[Unwritten]:
     """Remove the records that were set aside, and yield them. Of several processes, only one gets each."""
     with suppress(OSError):  # There is seldom such a folder.
         _check_own(shelter)
         for file in shelter.glob(f"*{_SUFFIX}"):
             with suppress(FileNotFoundError, msgspec.DecodeError):
-                records = msgspec.msgpack.decode(file.read_bytes(), type=list[Unwritten])
+                records = _read(file)
                 file.unlink()
                 yield from records
         shelter.rmdir()

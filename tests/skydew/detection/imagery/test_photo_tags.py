@@ -1,14 +1,19 @@
 """What each maker's tags say of a photo."""
 
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
+from skydew.detection.imagery import remote
 from skydew.detection.imagery.reading import open_image
+from skydew.errors import SkydewError
 from studies.simulated_flight import LATITUDE, LONGITUDE, save_photo
+from tests.file_server import FileServer
+from tests.pictures import pixels_of
 
 SKYDIO = """><drone-skydio:VehicleOrientationNED drone-skydio:Pitch="5" drone-skydio:Yaw="7"/>
 <drone-skydio:CameraOrientationNED rdf:parseType="Resource"><drone-skydio:Roll>0</drone-skydio:Roll>
@@ -92,3 +97,28 @@ def test_a_photo_that_is_turned_for_display_has_the_yaw_of_its_new_top(tmp_path)
         photo.save(tmp_path / "turned.jpg", exif=exif, xmp=photo.info["xmp"])
     with open_image(tmp_path / "turned.jpg") as image:
         assert math.degrees(image.source.photo.yaw) == pytest.approx(-60)
+
+
+def test_a_jpeg_may_have_xmp_and_no_exif(tmp_path):
+    Image.new("RGB", (40, 30)).save(tmp_path / "photo.jpg", xmp=b'<a drone-dji:RelativeAltitude="+50.50"/>')
+    with open_image(tmp_path / "photo.jpg") as image:
+        assert image.source.photo.height == 50.5
+
+
+@pytest.mark.slow
+def test_a_tiff_at_a_url_has_the_tags_and_the_orientation_that_it_has_on_a_disk(tmp_path, monkeypatch):
+    exif = Image.Exif()
+    exif[Base.Orientation] = 6
+    exif[IFD.GPSInfo] = {GPS.GPSLatitude: (10.0, 30.0, 0.0), GPS.GPSLongitude: (20.0, 0.0, 36.0)}
+    pixels = np.random.default_rng(0).integers(0, 256, (300, 400, 3), np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "photo.tif", exif=exif.tobytes())
+    with FileServer(tmp_path) as server:
+        url = f"{server.url}/photo.tif"
+        with open_image(url) as image:
+            assert image.source.photo.position == pytest.approx((20.01, 10.5))
+        assert np.array_equal(pixels_of(url).pixels, np.rot90(pixels, -1))
+        # GDAL's own requests do not go this way.
+        monkeypatch.setattr(remote, "open_url", mock.Mock(side_effect=ConnectionResetError))
+        monkeypatch.setattr(remote, "_PAUSE_SECONDS", 0)
+        with pytest.raises(SkydewError, match="could not read"):
+            open_image(url)

@@ -51,6 +51,7 @@ def write_wrappers(server, name, *size):
     [
         *((named, "tagged.tif", False) for named in ("item.json", "URL/item.json", "nested.vrt", "URL/relative.vrt")),
         *((named, "tagged.tif", True) for named in ("nested.vrt", "URL/relative.vrt")),
+        ("store.vrt", "tagged.tif", False),
         *((named, "compressed.tif", False) for named in ("web.vrt", "store.vrt")),
     ],
 )

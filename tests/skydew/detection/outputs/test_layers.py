@@ -151,6 +151,19 @@ def test_an_area_and_counts(scene, detector):
     assert "none of the images" in detect("--aoi", write_districts(area, spans[2:]), succeeds=False).stderr
 
 
+@pytest.mark.parametrize(("dtype", "dark", "covered"), [("uint8", 0, 0), ("uint16", 0, 0), ("uint16", 1, 1)])
+def test_a_margin_of_zeros_is_not_covered_though_the_file_does_not_declare_it(detect, tmp_path, dtype, dark, covered):
+    pixels = np.full((501, 1200, 3), 120, dtype)
+    pixels[:, 600:] = dark
+    pixels[100:120, 100:120] = 0  # A shadow.
+    (tmp_path / "sheet.tif").write_bytes(raster(pixels, **UTM))
+    districts = write_districts(tmp_path / "districts.geojson", [(0, 500), (700, 1200)])
+    printed = detect("sheet.tif", "--classes=ship", "--value-range=10,255", "--count-by", districts).stdout
+    lit, black = (each["properties"] for each in json.loads(printed)["features"])
+    assert (lit["ship"], lit["covered"]) == (0, pytest.approx(501 / 699, abs=1e-4))
+    assert (black["ship"], black["covered"]) == (0 if covered else None, pytest.approx(covered * 501 / 699, abs=1e-4))
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
