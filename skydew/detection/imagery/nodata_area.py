@@ -21,7 +21,7 @@ def _zero_fill(image: Image, patch: Patch, window: Window) -> Mask | None:
     """Mark where a file stores zeros in all bands over a wide area, as in a margin that it does not declare."""
     if patch.pixels[::_FILL_SIDE, ::_FILL_SIDE].any(axis=2).all():
         return None
-    is_black = (~patch.pixels.any(axis=2)).astype(np.uint8)
+    is_black = np.asarray(~patch.pixels.any(axis=2), np.uint8)
     wide = cv2.morphologyEx(is_black, cv2.MORPH_OPEN, np.ones((_FILL_SIDE, _FILL_SIDE), np.uint8))
     if image.source.dtype == np.uint8:
         return np.asarray(wide > 0)
@@ -33,7 +33,7 @@ def _zero_fill(image: Image, patch: Patch, window: Window) -> Mask | None:
         y, x = ((own[len(own) // 2] + 0.5) * (window.height, window.width) / wide.shape).astype(int).tolist()
         pixel = Window(window.x0 + x, window.y0 + y, window.x0 + x + 1, window.y0 + y + 1)
         is_fill[area] = not image.samples(pixel).values.any()
-    return np.asarray(is_fill[areas])
+    return np.asarray(is_fill[areas.astype(np.intp)])
 
 
 def nodata_area(image: Image, patch: Patch, window: Window) -> BaseGeometry | None:

@@ -46,7 +46,7 @@ def _fare(offer: Json, parts: list[Json], route: list[Json]) -> Json | None:
         # The key "hand" is for a cabin bag.
         checked = {int(count): price for count, price in prices.items() if count.isdecimal() and price is not None}
         free = max((count for count, price in checked.items() if not float(price)), default=0)
-    cabins = [_CABINS.get(each.get("fare_category")) for each in route]
+    cabins = [_CABINS.get(each.get("fare_category", "")) for each in route]
     return fare(cabins, [free], any(stated) if stated else None)
 
 
@@ -71,8 +71,8 @@ def candidate(offer: Json, response: Json) -> Json:
     """Convert one of Kiwi's itineraries to a `/rank` candidate."""
     # The `route` of a multi-city result holds an itinerary for each leg, where others have segments.
     parts = offer["route"] if any("route" in each for each in offer["route"]) else [offer]
-    legs = []
-    ends = []
+    legs: list[Json] = []
+    ends: list[tuple[str, str]] = []
     for part in parts:
         own = list(_directions(part))
         _add_landings([each for each, _ in own], whole_number(part.get("technical_stops") or 0, "technical_stops"))
