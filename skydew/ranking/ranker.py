@@ -212,7 +212,9 @@ class Ranker:
         unmet = shortlist.unmet[best].tolist()
         names = {code: list(unmet_names(code)) for code in set(unmet)}
         probabilities = _probabilities(scores, shortlist.contenders)[best].tolist()
-        rows = list(map(Ranked, picked(ids, listed), scores[best].tolist(), probabilities, map(names.get, unmet)))
+        rows = list(
+            map(Ranked, picked(ids, listed), scores[best].tolist(), probabilities, map(names.__getitem__, unmet))
+        )
         if explain:
             for row, explanation in zip(rows, self._explanations(scored, best, page.boosts), strict=True):
                 row.explanation = explanation

@@ -9,6 +9,7 @@ from typing import Any
 
 from skydew.errors import InvalidValueError, naming
 from skydew.models.ranker.recipe import Inputs
+from skydew.ranking.candidates.table import CandidateTable
 from skydew.ranking.features.extras import category, given_extras, is_numeral, means_no_number
 from skydew.ranking.features.flights import FLIGHT_CONTEXT, FLIGHT_COSTS
 from skydew.ranking.features.relative import MONOTONE_ROLES, RELATIVE_ROLES
@@ -125,7 +126,8 @@ def survey(searches: Iterable[tuple[str, LoggedSearch]], inputs: Inputs) -> Feat
     for where, search in searches:
         _count_flights(search, flights)
         with naming(where):
-            given = given_extras(*search.parts(), range(len(search.candidates)))
+            candidates, query, user = search.parts()
+            given = given_extras(CandidateTable.of(candidates), query, user)
         for name, values in given.items():
             if inputs.features is not None and name not in inputs.features:
                 continue

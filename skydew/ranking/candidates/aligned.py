@@ -50,9 +50,9 @@ class TabledRequest(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _bytes_type(length: int) -> np.dtype[np.bytes_]:
+def _bytes_type(length: int) -> np.dtype[Any]:
     """Give NumPy's type for so many bytes, which takes longer to make than a cut does."""
-    return np.dtype((np.bytes_, length))
+    return np.dtype(f"S{length}")
 
 
 def _cut(text: bytes, starts: Indices, length: int) -> NDArray[np.uint8]:

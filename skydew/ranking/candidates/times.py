@@ -62,7 +62,7 @@ class _Alike(NamedTuple):
         if hours.max() > 23 or minutes.max() > 59:
             raise ValueError("no such offset")
         is_west = self.texts.view(np.uint8)[sign :: self.texts.itemsize] == ord("-")
-        return np.where(is_west, -1, 1) * (60.0 * hours + minutes)
+        return np.asarray(np.where(is_west, -1, 1) * (60.0 * hours + minutes))
 
 
 def _spelt_alike(table: CandidateTable, field: str) -> _Alike | None:
@@ -108,6 +108,7 @@ def _read_alike(fields: dict[int, _Alike], zones: Callable[[int], Zones]) -> dic
 
 def _read_plain(texts: list[str], local: Column, is_timed: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Fill in the times that are plainly spelt, all at once, and mark the rows that are left to read."""
+    stated = np.fromiter(map(bool, texts), np.bool_, len(texts))
     try:
         # One more letter than a plain time has, to tell it from a longer one.
         strings = np.fromiter(texts, "S20", len(texts))
@@ -117,9 +118,9 @@ def _read_plain(texts: list[str], local: Column, is_timed: NDArray[np.bool_]) ->
         if plain.any():
             local[plain] = plain_minutes(strings[plain].astype(PLAIN_TEXT))
     except ValueError:
-        return np.array([bool(text) for text in texts])
+        return stated
     is_timed[:] = timed
-    return np.asarray(~plain & (spellings != b""))
+    return np.asarray(stated & ~plain)
 
 
 def _read_mixed(texts: list[str], zones: Zones, field: Callable[[int], str]) -> _Read:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skydew.ranking import columns
-from skydew.ranking.candidates.shortlist import Shortlist
-from skydew.ranking.request import field_error
+from skydew.ranking.candidates.table import CandidateTable
+from skydew.ranking.request import Query, User, field_error
 
 PathOf = Callable[[int], str]
 """Gives the path in the request of a row's value, for errors."""
@@ -114,14 +114,13 @@ def _by_name(objects: list[dict[str, Any] | None], path_of: PathOf) -> dict[str,
     return {key.casefold(): [each.get(key) for each in present] for key in sorted(spellings, key=str.casefold)}
 
 
-def given_extras(shortlist: Shortlist) -> dict[str, list[Any]]:
+def given_extras(table: CandidateTable, query: Query, user: User) -> dict[str, list[Any]]:
     """Collect the values of each `scope.name`: one for the search, or one for each candidate."""
-    table = shortlist.table
     scopes = {}
-    if shortlist.query.features:
-        scopes["query"] = _by_name([shortlist.query.features], lambda _: "query.features")
-    if shortlist.user.features:
-        scopes["user"] = _by_name([shortlist.user.features], lambda _: "user.features")
+    if query.features:
+        scopes["query"] = _by_name([query.features], lambda _: "query.features")
+    if user.features:
+        scopes["user"] = _by_name([user.features], lambda _: "user.features")
     if "features" in table:
         scopes["candidate"] = _by_name(table.values("features"), lambda row: table.path(row, "features"))
     elif by_key := table.feature_columns():

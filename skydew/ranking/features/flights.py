@@ -143,7 +143,7 @@ def _least_of_route(values: Column, routes: Indices, route_count: int) -> Column
     least = np.empty(route_count * len(values))
     least.fill(np.inf)
     np.fmin.at(least, cells.ravel(), values.ravel())
-    return least[cells]
+    return np.asarray(least[cells])
 
 
 def _mean(values: Column) -> Column:

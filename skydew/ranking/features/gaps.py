@@ -179,7 +179,7 @@ class GapPenalties:
                 continue
             if is_category:
                 # The matrix has 0 both for a missing category and for one that the model does not know.
-                given = given or given_extras(shortlist)
+                given = given or given_extras(shortlist.table, shortlist.query, shortlist.user)
                 stated = np.array([value not in (None, "") for value in given[name]])
             yield name, stated, True
 

@@ -165,7 +165,7 @@ class FeatureSpec(BaseModel):
         return self._stacked(columns, shortlist.table.count), warnings
 
     def _all_extra_columns(self, shortlist: Shortlist) -> tuple[Columns, list[Notice]]:
-        given = given_extras(shortlist)
+        given = given_extras(shortlist.table, shortlist.query, shortlist.user)
         columns: Columns = {}
         if not (given or self.extras):
             return columns, []
@@ -217,8 +217,8 @@ class FeatureSpec(BaseModel):
             return {f"extra.{name}#": category_indices(values, known)}
         if self.extras[name] == "vector":
             elements = vectors(values, path_of, self.lengths.get(name, 1))
-            known_column = {f"known.{name}": ~np.isnan(elements[0])}
-            return {f"element{i}.{name}": each for i, each in enumerate(elements)} | known_column
+            columns: Columns = {f"element{i}.{name}": each for i, each in enumerate(elements)}
+            return columns | {f"known.{name}": ~np.isnan(elements[0])}
         if name in self.codes:
             found = coded_numbers(values, self.codes[name], takes_numbers=name in self._coded_by_words)
         else:

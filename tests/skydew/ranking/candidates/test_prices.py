@@ -32,3 +32,9 @@ def test_a_rate_that_is_plainly_inverted_is_named(ranker, query, prices, inverte
     warnings = ranker.rank({"query": {"currency": "EUR"} | query, "candidates": offers}).warnings
     named = [each.message.split()[0] for each in warnings if each.code == "inverted_rate"]
     assert named == [f"query.rates.{code}" for code in inverted]
+
+
+@pytest.mark.parametrize("bad", ["0.00", ".5", "1.2.3", "1,5", "1e3", "-4", ""])
+def test_a_bad_price_among_texts_is_named(ranker, bad):
+    with pytest.raises(InvalidValueError, match=r"candidates\[1\].price: .* is not a positive number"):
+        ranker.rank({"candidates": [offer(id="a", price="120.58"), offer(id="b", price=bad)]})

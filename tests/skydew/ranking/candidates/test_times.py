@@ -102,3 +102,8 @@ def test_a_time_that_does_not_exist_is_refused_in_a_long_list(ranker, bad, suffi
     for request in ({"candidates": offers}, json.dumps({"candidates": offers}).encode()):
         with pytest.raises(InvalidValueError, match=r"candidates\[7\].outbound.departure: .* is not a date or time"):
             ranker.rank(request)
+
+
+def test_a_time_that_starts_with_a_null_byte_is_refused(ranker):
+    with pytest.raises(InvalidValueError, match=r"candidates\[0\].outbound.departure: .* is not a date or time"):
+        ranker.rank({"candidates": [offer(outbound={"departure": "\0"})]})
