@@ -209,12 +209,11 @@ class Ranker:
         scores = page.boosted(scored.scores)
         listed = best.tolist()
         ids = shortlist.table.ids
-        unmet = shortlist.unmet[best].tolist()
-        names = {code: list(unmet_names(code)) for code in set(unmet)}
+        codes = shortlist.unmet[best].tolist()
+        names = {code: list(unmet_names(code)) for code in set(codes)}
+        unmet = map(names.__getitem__, codes)
         probabilities = _probabilities(scores, shortlist.contenders)[best].tolist()
-        rows = list(
-            map(Ranked, picked(ids, listed), scores[best].tolist(), probabilities, map(names.__getitem__, unmet))
-        )
+        rows = list(map(Ranked, picked(ids, listed), scores[best].tolist(), probabilities, unmet))
         if explain:
             for row, explanation in zip(rows, self._explanations(scored, best, page.boosts), strict=True):
                 row.explanation = explanation
