@@ -183,16 +183,18 @@ def search_entry(
         body = _with_hashed_user(body, str(scored.shortlist.user.id), secret)
     # JSON has line breaks only between its values.
     request = msgspec.Raw(body.replace(b"\n", b" ").replace(b"\r", b" "))
-    places = list(map(scored.shortlist.numbers.__getitem__, ranking.order.tolist()))
+    places = list(map(scored.shortlist.table.numbers.__getitem__, ranking.order.tolist()))
     scores = scored.scores[ranking.order].tolist()
     line = RequestLine(search_id, search.time, served, places, scores, request, ranking.place_groups)
     return Entry(search, as_line(search), as_line(line))
 
 
 def _stated_time(given: datetime | float | None) -> float | None:
-    if isinstance(given, datetime):
-        return unix_time(given)
-    return given / 1000 if given and given >= _MILLISECONDS_FROM else given
+    """Give a time in Unix seconds. A client whose field is unset may send 0, or the year 1, which state nothing."""
+    seconds = unix_time(given) if isinstance(given, datetime) else given
+    if seconds is None or seconds <= 0:
+        return None
+    return seconds / 1000 if seconds >= _MILLISECONDS_FROM else seconds
 
 
 def _event_entry(event: Event, now: float) -> Entry:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from msgspec import to_builtins
 
+from skydew.ranking.candidates.calendar import DAY
 from skydew.ranking.candidates.constraints import BITS, IMPOSSIBLE, WEEKDAYS, minutes_outside, place_ends, unmet_names
 from skydew.ranking.candidates.offers import Offers
 from skydew.ranking.candidates.shortlist import Shortlist
-from skydew.ranking.candidates.times import DAY
 from skydew.ranking.columns import Indices
 from skydew.ranking.places.asked import AskedPlaces
 from skydew.ranking.places.gazetteer import tidy
@@ -60,7 +60,8 @@ def _wider_hours(hours: Any, offers: Offers, direction: int, row: int) -> list[f
 
 def _fewer_nights(query: Query, offers: Offers, row: int) -> int | None:
     """Give the offer's nights, or None if it breaks `min_nights` by not coming back."""
-    return int(offers.nights[row]) if 0 <= offers.nights[row] < (query.min_nights or 0) else None
+    nights = offers.nights()[row]
+    return int(nights) if 0 <= nights < (query.min_nights or 0) else None
 
 
 def _value_for(shortlist: Shortlist, field: str, row: int) -> Any:
@@ -80,11 +81,11 @@ def _value_for(shortlist: Shortlist, field: str, row: int) -> Any:
         "depart_hours": lambda: _wider_hours(query.depart_hours, offers, 0, row),
         "return_hours": lambda: _wider_hours(query.return_hours, offers, 1, row),
         "min_nights": lambda: _fewer_nights(query, offers, row),
-        "max_nights": lambda: int(offers.nights[row]),
+        "max_nights": lambda: int(offers.nights()[row]),
         "max_stops": lambda: int(np.nanmax(offers.stops[:, row])),
         "max_duration_minutes": lambda: math.ceil(np.nanmax(offers.durations[:, row])),
         "exclude_carriers": lambda: [
-            code for code in query.exclude_carriers or () if tidy(code) not in offers.airlines(row)
+            code for code in query.exclude_carriers or () if tidy(code) not in offers.carriers.of_offer(row)
         ],
     }
     return values[field]()
