@@ -25,8 +25,6 @@ A_THIRD_MISSED = 0.5
 _Z = NormalDist().inv_cdf(0.975)
 # Errors are allowed for, until the chance that the sample met none of them falls to this.
 _UNLUCKY = 0.1
-# Missed groups need less, as the allowance for a missed group in a usual cell is added to theirs.
-_UNLUCKY_ON_BLANK_GROUND = 0.2
 
 
 class CorrectedTotal(NamedTuple):
@@ -76,7 +74,7 @@ def _escaping_groups(areas: Floats, chances: Floats) -> float:
     """Estimate how many groups of objects could lie on blank ground, and yet in none of these checked cells of it."""
     ground = (areas / chances).sum()
     # All of k groups escape the sample with a chance of (1 - the checked share of the ground) ** k.
-    groups = math.log(_UNLUCKY_ON_BLANK_GROUND) / math.log1p(-areas.sum() / ground)
+    groups = math.log(_UNLUCKY) / math.log1p(-areas.sum() / ground)
     return float(min(groups, (ground - areas.sum()) / _blank_cell_area(areas, chances)))
 
 
