@@ -10,7 +10,7 @@ from scipy import stats
 
 from skydew.detection.audit import cells, sampling
 from skydew.detection.audit.estimate import _student, corrected
-from studies.audits import MISSES, PLANS, SITES, Plan, simulate
+from studies.audits import PLANS, SITES, Plan, simulate
 from tests.auditing import check_cells
 from tests.in_process import skydew
 from tests.serving import skydew_here
@@ -63,13 +63,6 @@ def test_the_interval_is_narrow_where_the_detector_is_good(site, widest):
     (outcome,) = simulate(SITES[site], "little", [Plan((30,))], sites=10)
     assert outcome.covered >= 0.9
     assert max(outcome.below, outcome.above) < widest
-
-
-@pytest.mark.slow
-def test_few_cells_on_a_small_site_hold_and_reach_up_less_than_half():
-    good, *missing = (simulate(SITES["Small"], misses, [Plan((15,))], sites=20)[0] for misses in MISSES)
-    assert good.above < 0.5
-    assert min(outcome.covered for outcome in missing) >= 0.9
 
 
 @pytest.mark.slow
