@@ -1,7 +1,7 @@
 """The fewest scales that bring each class into the range in which the model works."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,8 @@ _MOST_SCALES_FOR_A_CLASS = 3
 
 Choice = dict[float, dict[int, Range]]
 """For each scale, the classes that are taken from it, and at which lengths in the image's pixels."""
+ClassScales = dict[float, Range]
+"""One class's scales, with the lengths that are taken from each."""
 
 
 class Need(NamedTuple):
@@ -102,6 +104,48 @@ def fewest_scales(needs: Iterable[Need]) -> Choice:
     return choice
 
 
+def enlarges(scales: Iterable[float]) -> bool:
+    """Say whether any of these scales is clearly over 1."""
+    return max(scales, default=0) > _NEAR_ONE
+
+
+def scales_of(label: int, chosen: Choice) -> ClassScales:
+    return {scale: taken[label] for scale, taken in chosen.items() if label in taken}
+
+
+def reassign(chosen: Choice, label: int, scales: ClassScales) -> None:
+    """Take a class from these scales, and no others."""
+    for taken in chosen.values():
+        taken.pop(label, None)
+    for scale, lengths in scales.items():
+        chosen.setdefault(scale, {})[label] = lengths
+
+
+def around_one(
+    chosen: Choice, sizes: Iterable[ClassSize], glimpsed: Mapping[int, Range], enlargeable: Collection[int]
+) -> dict[int, ClassScales]:
+    """Search classes at 1, and at their chosen scales only where lengths were glimpsed that do not fit there.
+
+    All that are too short share one enlarged search, since that is what takes the time.
+    """
+    result: dict[int, ClassScales] = {}
+    too_short: dict[ClassSize, float] = {}
+    for size in sizes:
+        if not (planned := scales_of(size.label, chosen)):
+            continue
+        least, most = size.working
+        shortest, longest = glimpsed.get(size.label, size.working)
+        result[size.label] = {1.0: ANY_LENGTH}
+        if longest > most:
+            reduced = ((scale, low, high) for scale, (low, high) in planned.items() if scale < 1 and high > most)
+            result[size.label] |= {scale: (max(low, most / _SHARED), high) for scale, low, high in reduced}
+        if shortest < least and size.label in enlargeable and enlarges(planned):
+            too_short[size] = max(planned)
+    for size in too_short:
+        result[size.label][max(too_short.values())] = 0.0, size.working[0] * _SHARED
+    return result
+
+
 def _misfit(size: ClassSize, pixels: float) -> float:
     """Give the factor by which a length lies outside a class's working range, which is 1 within it."""
     return max(size.working[0] / pixels, pixels / size.working[1], 1)
@@ -109,12 +153,12 @@ def _misfit(size: ClassSize, pixels: float) -> float:
 
 def is_better_unscaled(size: ClassSize, length: float, chosen: Choice) -> bool:
     """Say whether objects of this length in pixels fit the working range better at 1 than at their chosen scales."""
-    own = {scale: taken[size.label] for scale, taken in chosen.items() if size.label in taken}
+    own = scales_of(size.label, chosen)
     misfits = [_misfit(size, length * scale) for scale, (least, most) in own.items() if least <= length <= most]
     return _misfit(size, length) < min(misfits, default=math.inf)
 
 
-def guessed_scales(size: ClassSize, length: float | None) -> dict[float, Range]:
+def guessed_scales(size: ClassSize, length: float | None) -> ClassScales:
     """Search a class at 1 where the resolution is unknown, and also smaller if its objects are clearly too long."""
     if length is None or length <= max(size.learnt[1], size.working[1]):
         return {1.0: ANY_LENGTH}

@@ -8,7 +8,7 @@ from shapely.geometry.base import BaseGeometry
 
 from skydew.answers import Notice
 from skydew.bundle import Manifest
-from skydew.detection.objects.search import ANY_LENGTH, SQUARE, Range, Search, Squeeze
+from skydew.detection.objects.search import ANY_LENGTH, SQUARE, Search, Squeeze
 from skydew.detection.options import DetectOptions, ResolutionSource
 from skydew.detection.scales import advice, choice
 from skydew.detection.scales.estimate import Ballot, Estimate
@@ -17,9 +17,8 @@ from skydew.detection.scales.vote import typical_metres
 
 # Pixels count as square, and two resolutions as the same, within this share.
 _ALIKE = 0.05
-# Enlarged by more, any speck may pass for a small ship or tank. Where a survey of the whole image saw none of those,
-# their scores count this much.
-_ENLARGED, _TRUST_IN_SPECKS = 1.5, 0.8
+# A class that a second student did not bear out is reported only at a lower threshold.
+_TRUST_IN_MISTAKEN = 0.5
 
 
 def _shown(resolution: float) -> float:
@@ -118,7 +117,7 @@ class Planner:
         self._classes = manifest.classes or []
         self._sizes = {size.label: size for size in class_sizes(manifest)}
         self._trained_at: float | None = manifest.preprocessing.get("ground_resolution")
-        self._varied = self._sizes.keys() - typical_metres(self._sizes.values()).keys()
+        self._steady = typical_metres(self._sizes.values()).keys()
         self._knows_metres = any(size.metres for size in self._sizes.values())
 
     def needs_survey(self, ground: Ground | None, options: DetectOptions) -> bool:
@@ -149,7 +148,7 @@ class Planner:
                 squeeze,
                 chosen[scale],
                 smooth=scale != 1 or options.views > 1,
-                trust=self._trust(scale, ground, estimate),
+                trust=self._trust(ground, estimate),
             ).only(labels)
             for scale in sorted(chosen, reverse=True)
         ]
@@ -196,14 +195,13 @@ class Planner:
         missed = advice.misfits(self._wanted_sizes(options), ground.resolution, scales) if ground else None
         return _plan_of(searches, ground, options, missed)
 
-    def _trust(self, scale: float, ground: Ground | None, estimate: Estimate) -> dict[int, float] | None:
-        """Doubt the classes that the survey did not see clearly, where their scale is a guess."""
-        unclear = {label for label, size in self._sizes.items() if size.metres and label not in estimate.clear}
-        if ground is None:
-            return dict.fromkeys(unclear, estimate.trust)
-        if ground.source == "objects" and estimate.is_small and scale > _ENLARGED:
-            return dict.fromkeys(unclear & self._varied, _TRUST_IN_SPECKS)
-        return None
+    def _trust(self, ground: Ground | None, estimate: Estimate) -> dict[int, float] | None:
+        """Give what to multiply the scores of doubtful classes by, where the scales rest on this image's survey."""
+        mistaken = dict.fromkeys(estimate.mistaken, _TRUST_IN_MISTAKEN)
+        if ground:
+            return mistaken if ground.source == "objects" and estimate.resolution else None
+        unclear = [label for label, size in self._sizes.items() if size.metres and label not in estimate.clear]
+        return dict.fromkeys(unclear, estimate.trust) | mistaken
 
     def _needs(self, label: int, resolution: float | None) -> list[choice.Need] | None:
         """List the scales that a class needs, or give None where its length in this image cannot be known."""
@@ -215,7 +213,7 @@ class Planner:
             return [choice.need_of_resolution(label, self._trained_at, resolution)]
         return None
 
-    def _without_length(self, label: int, estimate: Estimate, tries_scales: bool) -> dict[float, Range]:
+    def _without_length(self, label: int, estimate: Estimate, tries_scales: bool) -> choice.ClassScales:
         """Give the scales of a class whose length the resolution does not tell, with the lengths taken from each."""
         if not (size := self._sizes.get(label)):
             return dict.fromkeys(choice.TRIAL_SCALES if tries_scales else (1.0,), ANY_LENGTH)
@@ -228,21 +226,36 @@ class Planner:
 
         It can be for a class of very varied lengths, whose objects may lie outside the usual ones.
         """
-        if label not in self._varied or not (length := estimate.clear.get(label)):
+        if label in self._steady or not (length := estimate.clear.get(label)):
             return False
-        size = self._sizes[label]
-        needs_no_enlarging = estimate.is_small and length >= size.working[0]
-        return needs_no_enlarging or choice.is_better_unscaled(size, length, chosen)
+        return choice.is_better_unscaled(self._sizes[label], length, chosen)
+
+    def _around_one(self, chosen: choice.Choice, estimate: Estimate) -> dict[int, choice.ClassScales]:
+        """Give each class's scales in an image whose objects say that it is coarse."""
+        # A class that was learnt at one resolution is found well only there.
+        sizes = [size for size in self._sizes.values() if not size.resolution]
+        if estimate.is_small and estimate.resolution:
+            # Enlarged, any speck may pass for a small ship or tank, so only steady classes are.
+            return choice.around_one(chosen, sizes, estimate.glimpsed, enlargeable=self._steady)
+        # The survey of a large image, or of one that took its neighbours' resolution, may have passed objects by.
+        seen_short = (size.label for size in sizes if estimate.clear.get(size.label, math.inf) < size.working[0])
+        every_length = dict.fromkeys(self._sizes, ANY_LENGTH)
+        return choice.around_one(chosen, sizes, every_length, enlargeable={*self._steady, *seen_short})
 
     def _choose(self, ground: Ground | None, estimate: Estimate, tries_scales: bool) -> choice.Choice:
         resolution = ground.resolution if ground else None
         needs = {label: self._needs(label, resolution) for label in range(len(self._classes))}
         chosen = choice.fewest_scales(need for own in needs.values() for need in own or ())
         is_estimated = ground is not None and ground.source == "objects"
+        own_scales: dict[int, choice.ClassScales] = {}
+        # A coarse estimate rests on specks. Being wrong must not cost an object that the image shows as it is.
+        if is_estimated and choice.enlarges(chosen):
+            own_scales = self._around_one(chosen, estimate)
         for label, own in needs.items():
+            if label in own_scales:
+                continue
             if own is None or (is_estimated and self._goes_by_sight(label, estimate, chosen)):
-                for taken in chosen.values():
-                    taken.pop(label, None)
-                for scale, lengths in self._without_length(label, estimate, tries_scales).items():
-                    chosen.setdefault(scale, {})[label] = lengths
+                own_scales[label] = self._without_length(label, estimate, tries_scales)
+        for label, scales in own_scales.items():
+            choice.reassign(chosen, label, scales)
         return chosen
