@@ -31,9 +31,10 @@ def second_core(is_given: bool = True) -> Iterator[None]:
 
 def session_options(threads: int = 1) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
-    # Left alone, it counts the host's cores, and idle sessions spin and starve each other.
+    # Left alone, it counts the host's cores.
     options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Its threads spin between nodes, which is quicker than waking. Between runs, that would starve other work.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     # It would keep a memory plan for every input shape that it has seen.
     options.enable_mem_pattern = False
     # Its own arena would keep each session's peak. The allocator reuses blocks among all of them.
