@@ -38,7 +38,7 @@ signal.signal(signal.SIGUSR1, switch)
 """
 _MIXED = {
     "the second core": "policy.SECOND_CORE_LOAD=-1",
-    "rankings on the event loop": "policy.LOOP_LOAD=-1",
+    "rankings on the event loop": "policy.LOOP_SECONDS=0",
     "tiles ahead in the queue": "policy._latest_start=lambda ticket: ticket.arrived",
     "the time spared for waits": "policy.WAITS_SPARED=0",
     "borrowing": "policy.MOST_BORROWED=0",

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -28,6 +29,9 @@ from skydew.detection.imagery.pixels import pad, resample
 from skydew.loadtest import payloads, runner
 from skydew.loadtest.results import Run
 from skydew.loadtest.scenarios import LoadPlan
+
+# A service gives back the memory of its start-up just after it is ready.
+_SETTLING_SECONDS = 2
 
 app = typer.Typer()
 Other = Annotated[Path, typer.Argument(help="The other checkout.")]
@@ -68,6 +72,7 @@ def latency(other: Other, tiles: Path | None = None, rounds: int = 100, pause_ms
     requests = {"/detect?size=standard": images, "/detect?size=light": images, "/rank": payloads.searches()}
     graphs = {"other": _graph_alone(other / "models/pretrained/detector", images), "this": _graph_alone(None, images)}
     with _both(other) as servers:
+        time.sleep(_SETTLING_SECONDS)
         for name, server in servers.items():
             print(f"{name}: idle, {server.megabytes:.0f} MB resident and {server.proportional_megabytes:.0f} MB in PSS")
         pairs = {"The standard graph on one core": graphs} | {

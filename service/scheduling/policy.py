@@ -14,15 +14,14 @@ from skydew.service.scheduling.priority import Priority
 from skydew.service.scheduling.ticket import Ticket
 
 # A task gets a larger size if its longer forecast is within this share of its deadline. The rest is for the way back.
-SIZE_ROOM = 0.87
+SIZE_ROOM = 0.8
 # A larger size also delays the requests that queue behind it. It must leave this many of their usual waits to spare.
-WAITS_SPARED = 4.0
+WAITS_SPARED = 8.0
 
-# Up to this load, a task may take a second core, or the event loop: either is then seldom wanted by the next request.
+# Up to this load, a task may take a second core, which the next request then seldom wants.
 SECOND_CORE_LOAD = 0.25
-LOOP_LOAD = 0.5
-# The longest that a task may be expected to hold the event loop.
-LOOP_SECONDS = 0.005
+# A task may run on the event loop if it is expected to take less than this, and the loop is less than this behind.
+LOOP_SECONDS = 0.008
 
 # So many refusals within so many seconds mean overload. Admitted work must then fit a share of its deadline, or every
 # answer would lie at the limit, half of them late. In a passing burst, a late answer is no worse than none.
@@ -35,7 +34,6 @@ MOST_BORROWED = 1
 
 # Under any load, work that is not online moves this often, so that all that was admitted finishes.
 STARVED_SECONDS = 0.25
-COUNT = False
 
 
 class Verdict(Enum):
@@ -121,7 +119,7 @@ class Policy:
         ticket.has_second_core = load <= SECOND_CORE_LOAD and self._gains_a_second_core(ticket, now, elsewhere)
         ticket.size = self._choose_size(ticket, now, load)
         ticket.expected = ticket.pace.usual(now, ticket.cost)
-        ticket.is_on_loop = load <= LOOP_LOAD and self._gains_nothing_by_a_thread(ticket)
+        ticket.is_on_loop = self._gains_nothing_by_a_thread(ticket, now)
         ticket.started = now
         self.running.append(ticket)
         return ticket
@@ -164,7 +162,7 @@ class Policy:
         A front borrows no workers in overload, when the others are about to need them.
         """
         borrowed = 0 if self._is_overloaded(now) else min(MOST_BORROWED * self.workers, max(0, elsewhere.idle_workers))
-        free = self.workers + borrowed - (sum(each.cores for each in self.running) if COUNT else len(self.running))
+        free = self.workers + borrowed - sum(ticket.cores for ticket in self.running)
         if priority is Priority.ONLINE:
             return max(free, self.workers - sum(ticket.priority is Priority.ONLINE for ticket in self.running))
         return free
@@ -183,11 +181,14 @@ class Policy:
         idle = self.workers + elsewhere.idle_workers - sum(each.cores for each in self.running)
         return idle >= 2 and ticket.pace_on_two_cores.usual(now, 1) <= ticket.pace_on_one_core.usual(now, 1)
 
-    def _gains_nothing_by_a_thread(self, ticket: Ticket) -> bool:
-        """Say whether a task is short, would hold the interpreter anyway, and has the process to itself."""
-        is_alone = not (self.running or self.queued[Priority.ONLINE] or ticket.unread)
+    def _gains_nothing_by_a_thread(self, ticket: Ticket, now: float) -> bool:
+        """Say whether a task is short, and would hold the interpreter anyway.
+
+        A loop that has fallen behind must be left to read and refuse, or requests would wait unseen in their sockets.
+        """
         is_short = ticket.priority is Priority.ONLINE and ticket.expected <= LOOP_SECONDS
-        return ticket.holds_interpreter and is_short and is_alone
+        loop_keeps_up = ticket.unread <= LOOP_SECONDS and not self._is_overloaded(now)
+        return ticket.holds_interpreter and is_short and loop_keeps_up
 
     def _choose_size(self, ticket: Ticket, now: float, load: float) -> Size:
         """Choose the largest size that leaves time to spare, also for the online tasks that wait or are yet to come."""

@@ -16,8 +16,9 @@ class Priority(IntEnum):
     """Scenes, long rankings and shadows. They run in the bulk process."""
 
 
-# Even online work is below a front's event loop, or finished answers would wait for a worker's time slice to end.
-NICENESS = {Priority.ONLINE: 4, Priority.PATIENT: 9, Priority.BULK: 14}
+# Even online work is below a front's event loop, so that finished answers go out first. It is only just below, or the
+# rankings that run on a loop would crowd out the tiles.
+NICENESS = {Priority.ONLINE: 1, Priority.PATIENT: 9, Priority.BULK: 14}
 _NICENESS_AT_START = os.nice(0)
 
 

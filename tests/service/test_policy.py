@@ -149,15 +149,18 @@ def test_a_second_core_that_was_no_quicker_is_left_alone_and_later_tried_again()
     assert [start_one(on_two_cores(now, pace), now=now).cores for now in (1, 9)] == [1, 2]
 
 
-def test_only_a_short_ranking_in_an_idle_process_runs_on_the_event_loop():
-    busy = Policy(2, 100)
-    start_one(tile(), busy)
-    assert start_one(ranking()).is_on_loop
-    assert not start_one(ranking(), busy).is_on_loop
+def test_only_a_short_ranking_runs_on_the_event_loop_and_only_while_that_keeps_up():
+    assert start_one(ranking(unread=0.0005)).is_on_loop
     assert not start_one(ranking(cost=0.02)).is_on_loop
-    assert not start_one(ranking(unread=0.004)).is_on_loop
-    assert not start_one(ranking(), elsewhere=BESIDE_AN_IDLE_FRONT._replace(load=1.9)).is_on_loop
+    assert not start_one(ranking(unread=0.02)).is_on_loop
     assert not start_one(tile(costs=[0.002])).is_on_loop
+
+
+def test_in_overload_the_event_loop_is_kept_for_refusing():
+    policy = Policy(1, 100)
+    admitted(policy, ranking(), *(tile(allowed=0.001) for _ in range(4)))
+    [first] = started(policy)
+    assert not first.is_on_loop
 
 
 def test_what_light_tasks_waited_is_not_multiplied_for_a_standard_one():
