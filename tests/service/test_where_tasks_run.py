@@ -14,8 +14,8 @@ from skydew.service.pipeline import Pipeline
 from skydew.service.request import Receipt, Request
 from skydew.service.scheduling import policy
 from skydew.service.served.catalogue import Catalogue
-from skydew.service.served.routing import Routing
 from skydew.service.served.kinds import load_model
+from skydew.service.served.routing import Routing
 from skydew.service.settings import Settings
 from skydew.stages import Stages
 
