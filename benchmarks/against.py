@@ -103,13 +103,17 @@ def mixed(other: Other, tiles: Path | None = None, seconds: float = 15, rounds: 
 
 
 @app.command()
-def rates(other: Other, tiles: Path | None = None, seconds: float = 10, steps: str = "10,20,30,45,60") -> None:
-    """Send each rate of tiles in `steps`, with twice as many rankings."""
+def rates(
+    other: Other, tiles: Path | None = None, seconds: float = 10, steps: str = "10,20,30", rounds: int = 4
+) -> None:
+    """Send each rate of tiles in `steps`, with twice as many rankings, to both in turns."""
     with _both(other) as servers:
         for rate in map(float, steps.split(",")):
-            for name, server in servers.items():
-                run = runner.run(server.url, LoadPlan.of("mixed", rate, 2 * rate, seconds), tiles)
-                print(f"{name}, {rate:g} + {2 * rate:g}: {summary([run])}", flush=True)
+            runs = defaultdict[str, list[Run]](list)
+            for name, server in list(servers.items()) * rounds:
+                runs[name].append(runner.run(server.url, LoadPlan.of("mixed", rate, 2 * rate, seconds), tiles))
+            for name in servers:
+                print(f"{name}, {rate:g} + {2 * rate:g}: {summary(runs[name])}", flush=True)
 
 
 @app.command()

@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-_MEMORY_SECONDS = 1.0
+# It is short, so that a step in the traffic is seen before many tiles have been given time that is not there.
+_MEMORY_SECONDS = 0.4
 
 
 class Load(NamedTuple):

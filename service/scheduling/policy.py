@@ -16,7 +16,7 @@ from skydew.service.scheduling.ticket import Ticket
 # A task gets a larger size if its longer forecast is within this share of its deadline. The rest is for the way back.
 SIZE_ROOM = 0.8
 # A larger size also delays the requests that queue behind it. It must leave this many of their usual waits to spare.
-WAITS_SPARED = 8.0
+WAITS_SPARED = 11.0
 
 # Up to this load, a task may take a second core, which the next request then seldom wants.
 SECOND_CORE_LOAD = 0.25
